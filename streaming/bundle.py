@@ -17,6 +17,7 @@ from pathlib import Path
 from contextcodec.streaming.errors import CodecError
 
 FORMAT = 1
+DEFAULT_MODEL, DEFAULT_BITRATE = "default", 1000
 SHIPPED = Path(__file__).parent / "models"
 MANIFEST, ENCODER, DECODER = "manifest.json", "encoder.onnx", "decoder.onnx"
 
@@ -61,7 +62,30 @@ def write_bundle(folder: Path, manifest: Manifest, encoder: bytes, decoder: byte
 
 def read_bundle(folder: Path) -> Bundle:
     try:
-        manifest = Manifest(**json.loads((folder / MANIFEST).read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        if fields["format"] != FORMAT:
+            raise CodecError(f"{folder} is a bundle of format {fields['format']!r}; this release reads format {FORMAT}")
+        manifest = Manifest(**fields)
+    except (OSError, ValueError, TypeError, KeyError) as error:
         raise CodecError(f"{folder} is not a model bundle: {error}") from error
     return Bundle(folder, manifest)
+
+
+def shipped_bundles() -> list[Bundle]:
+    return [read_bundle(path.parent) for path in sorted(SHIPPED.glob(f"*/{MANIFEST}"))]
+
+
+def find_bundle(model: str | Path = DEFAULT_MODEL) -> Bundle:
+    """The shipped bundle with this name or id, or else the bundle in the folder with this path."""
+    shipped = shipped_bundles()
+    for bundle in shipped:
+        if model in (bundle.folder.name, bundle.manifest.id):
+            return bundle
+    if not Path(model).is_dir():
+        names = ", ".join(bundle.folder.name for bundle in shipped)
+        raise CodecError(f"unknown model {str(model)!r}: give a bundle's folder, or one of: {names}")
+    bundle = read_bundle(Path(model).resolve())
+    # Peers trust the id, so graphs that were swapped or cut would garble speech without a word.
+    if model_id((bundle.folder / ENCODER).read_bytes(), (bundle.folder / DECODER).read_bytes()) != bundle.manifest.id:
+        raise CodecError(f"the graphs in {model} do not match its manifest: export the model again")
+    return bundle

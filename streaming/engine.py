@@ -1,0 +1,137 @@
+"""The batched engine: any number of streams share one copy of the weights, and each owns a row of state."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from contextcodec.streaming.arrays import Audio, Frames, Indices, sanitise
+from contextcodec.streaming.bundle import DECODER, ENCODER, Bundle
+from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.packing import LOST, RATE_SHIFT, Layout
+
+In = TypeVar("In", bound=np.generic)
+Out = TypeVar("Out", bound=np.generic)
+
+BATCH_ROWS = 64
+"""The most rows in one call of a graph. Larger batches fall out of the processor's cache, and gain nothing."""
+
+
+@functools.lru_cache(maxsize=8)
+def _load_graph(path: Path, _model_id: str) -> onnxruntime.InferenceSession:
+    """The id is part of the key, because a folder can be exported to again."""
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # A frame is too little work to split: use one process for each core.
+    options.enable_mem_pattern = False  # It would keep a plan for every batch size, and ours changes at each step.
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+class Bank(ABC, Generic[In, Out]):
+    """One direction of the codec for up to `capacity` streams.
+
+    One thread at a time may step. Another may open rows meanwhile, but may not close a row that is in the step.
+    """
+
+    def __init__(self, bundle: Bundle, graph: str, state_size: int, capacity: int) -> None:
+        self.manifest = bundle.manifest
+        self.layout = Layout(bundle.manifest)
+        self._graph = _load_graph(bundle.folder / graph, bundle.manifest.id)
+        self._state = np.zeros((capacity, state_size), np.float32)
+        self._phase = np.zeros(capacity, np.int32)
+        self._rate = np.zeros(capacity, np.int32)
+        self._free = list(reversed(range(capacity)))
+
+    def open(self, bitrate: int, first_frame: int = 0) -> int:
+        """Start a stream, and return its row."""
+        rate = self.layout.rate_index(bitrate)
+        if not self._free:
+            raise CodecError(f"all {len(self._state)} streams of the engine are in use")
+        row = self._free.pop()
+        self._state[row], self._phase[row], self._rate[row] = 0, first_frame % self.layout.phases, rate
+        return row
+
+    def close(self, row: int) -> None:
+        self._free.append(row)
+
+    @contextmanager
+    def stream(self, bitrate: int) -> Iterator[int]:
+        row = self.open(bitrate)
+        try:
+            yield row
+        finally:
+            self.close(row)
+
+    def step(self, rows: Sequence[int] | Indices, batch: NDArray[In]) -> NDArray[Out]:
+        """Advance each of `rows` by the one frame that `batch` holds for it."""
+        if len(rows) <= BATCH_ROWS:
+            return self._step(np.asarray(rows, np.int32), batch)
+        half = len(rows) // 2
+        return np.concatenate([self.step(rows[:half], batch[:half]), self.step(rows[half:], batch[half:])])
+
+    def run(self, rows: Sequence[int], runs: Sequence[NDArray[In]]) -> list[NDArray[Out]]:
+        """Advance each of `rows` by a run of frames. The runs may differ in length."""
+        counts = np.array([len(run) for run in runs])
+        ends = counts.cumsum()
+        starts, all_rows, inputs = ends - counts, np.array(rows, np.int32), np.concatenate(runs)
+        outputs = self._empty(len(inputs))
+        for index in range(counts.max()):
+            active = counts > index
+            places = starts[active] + index
+            outputs[places] = self.step(all_rows[active], inputs[places])
+        return np.split(outputs, ends[:-1])
+
+    def _advance(self, rows: Indices, **inputs: NDArray[Any]) -> NDArray[Any]:
+        output: NDArray[Any]
+        output, state = self._graph.run(None, {**inputs, "state": self._state[rows]})
+        # Recurrent state would keep a NaN for the rest of the call, so such a stream starts afresh.
+        if not np.isfinite(state).all():
+            broken = ~np.isfinite(state).all(axis=1)
+            state[broken] = output[broken] = 0
+        self._state[rows] = state
+        self._phase[rows] = (inputs["phase"] + 1) % self.layout.phases
+        return output
+
+    @abstractmethod
+    def _step(self, rows: Indices, batch: NDArray[In]) -> NDArray[Out]: ...
+
+    @abstractmethod
+    def _empty(self, count: int) -> NDArray[Out]: ...
+
+
+class EncoderBank(Bank[np.float32, np.int64]):
+    """Audio [rows, frame_samples] to frames [rows]."""
+
+    def __init__(self, bundle: Bundle, capacity: int) -> None:
+        super().__init__(bundle, ENCODER, bundle.manifest.encoder_state, capacity)
+
+    def _step(self, rows: Indices, batch: Audio) -> Frames:
+        phase, rate = self._phase[rows], self._rate[rows]
+        return self.layout.join(self._advance(rows, audio=sanitise(batch), phase=phase, rate=rate), phase, rate)
+
+    def _empty(self, count: int) -> Frames:
+        return np.empty(count, np.int64)
+
+
+class DecoderBank(Bank[np.int64, np.float32]):
+    """Frames [rows] to audio [rows, frame_samples]. Each frame names its bit rate; `LOST` is concealed."""
+
+    def __init__(self, bundle: Bundle, capacity: int) -> None:
+        super().__init__(bundle, DECODER, bundle.manifest.decoder_state, capacity)
+
+    def _step(self, rows: Indices, batch: Frames) -> Audio:
+        lost, phase = batch == LOST, self._phase[rows]
+        rate = np.where(lost, self._rate[rows], batch >> RATE_SHIFT).astype(np.int32)
+        self._rate[rows] = rate
+        symbols = self.layout.split(np.maximum(batch, 0), phase, rate)
+        return self._advance(rows, symbols=symbols, phase=phase, rate=rate, lost=lost)
+
+    def _empty(self, count: int) -> Audio:
+        return np.empty((count, self.manifest.frame_samples), np.float32)
