@@ -6,22 +6,25 @@ for frame in encoder.encode(samples) + encoder.flush():
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from contextcodec.streaming.errors import CodecError
 
 if TYPE_CHECKING:
     from contextcodec.streaming.codec import Decoder, Encoder
-    from contextcodec.streaming.files import roundtrip
+    from contextcodec.streaming.files import decode_file, encode_file, roundtrip, roundtrip_file
 
 __version__ = "0.1.0"
-__all__ = ["CodecError", "Decoder", "Encoder", "roundtrip"]
+__all__ = ["CodecError", "Decoder", "Encoder", "decode_file", "encode_file", "roundtrip", "roundtrip_file"]
 
-# Imported on first use, so that the command line does not load onnxruntime to print its help.
-_MODULES = {"Decoder": "streaming.codec", "Encoder": "streaming.codec", "roundtrip": "streaming.files"}
+# onnxruntime reports usage to its maker unless this is set before it loads. A thin link has no bytes for that.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> object:
-    if name not in _MODULES:
+    """Import on first use, so that the command line does not load onnxruntime to print its help."""
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    module = "codec" if name in ("Decoder", "Encoder") else "files"
+    return getattr(importlib.import_module(f"{__name__}.streaming.{module}"), name)

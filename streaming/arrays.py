@@ -30,3 +30,8 @@ def to_pcm(audio: Audio) -> NDArray[np.int16]:
 
 def from_pcm(pcm: NDArray[np.int16]) -> Audio:
     return pcm * np.float32(1 / 32768)
+
+
+def level_dbfs(audio: Audio) -> float:
+    """The RMS level against full scale, down to -100 for silence."""
+    return float(10 * np.log10(audio @ audio / max(len(audio), 1) + 1e-10))

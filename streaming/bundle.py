@@ -17,6 +17,7 @@ from pathlib import Path
 from contextcodec.streaming.errors import CodecError
 
 FORMAT = 1
+SAMPLE_RATE = 16000
 DEFAULT_MODEL, DEFAULT_BITRATE = "default", 1000
 SHIPPED = Path(__file__).parent / "models"
 MANIFEST, ENCODER, DECODER = "manifest.json", "encoder.onnx", "decoder.onnx"
@@ -68,6 +69,8 @@ def read_bundle(folder: Path) -> Bundle:
         manifest = Manifest(**fields)
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise CodecError(f"{folder} is not a model bundle: {error}") from error
+    if manifest.sample_rate != SAMPLE_RATE:
+        raise CodecError(f"{folder} is a model for {manifest.sample_rate} Hz; this release runs {SAMPLE_RATE} Hz")
     return Bundle(folder, manifest)
 
 
@@ -89,3 +92,8 @@ def find_bundle(model: str | Path = DEFAULT_MODEL) -> Bundle:
     if model_id((bundle.folder / ENCODER).read_bytes(), (bundle.folder / DECODER).read_bytes()) != bundle.manifest.id:
         raise CodecError(f"the graphs in {model} do not match its manifest: export the model again")
     return bundle
+
+
+def bundles_by_id(model: str | Path = DEFAULT_MODEL) -> dict[str, Bundle]:
+    """Every model at hand: the shipped ones, and `model`."""
+    return {bundle.manifest.id: bundle for bundle in (*shipped_bundles(), find_bundle(model))}

@@ -26,7 +26,6 @@ BATCH_ROWS = 64
 @functools.lru_cache(maxsize=8)
 def _load_graph(path: Path, _model_id: str) -> onnxruntime.InferenceSession:
     """The id is part of the key, because a folder can be exported to again."""
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # A frame is too little work to split: use one process for each core.
     options.enable_mem_pattern = False  # It would keep a plan for every batch size, and ours changes at each step.

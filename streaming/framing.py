@@ -16,7 +16,9 @@ def as_audio(samples: ArrayLike) -> Audio:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
-        raise CodecError(f"samples must be an array of one channel, not {type(samples).__name__} of shape {array.shape}")
+        raise CodecError(
+            f"samples must be an array of one channel, not {type(samples).__name__} of shape {array.shape}"
+        )
     if array.dtype == np.int16:
         return from_pcm(array)
     if array.dtype.kind != "f":

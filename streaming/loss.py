@@ -1,21 +1,26 @@
 """Simulated loss of frames."""
 
+import os
 import random
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
 from contextcodec.streaming.arrays import Frames
+from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.packing import LOST
 
 Loss: TypeAlias = Callable[[int], bool]
 """Says whether the frame with this number is lost. It is asked once for each frame of a stream, in order."""
 
 
-def random_loss(percent: float, seed: str) -> Loss | None:
-    """Independent losses for one stream, the same for the same seed."""
-    generator = random.Random(seed.encode(errors="surrogateescape"))
+def random_loss(percent: float, source: Path) -> Loss | None:
+    """Independent losses for one file. Its name is the seed, so runs repeat and files differ."""
+    if not 0 <= percent <= 100:
+        raise CodecError(f"the loss must be from 0 to 100 percent, not {percent}")
+    generator = random.Random(os.fsencode(source.stem))
     return (lambda _number: generator.random() * 100 < percent) if percent else None
 
 

@@ -1,0 +1,136 @@
+"""The microphone and the speaker, through PortAudio. Each runs at its own rate, and is 16 kHz to its user."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from contextcodec.client.ring import Ring
+from contextcodec.streaming.arrays import Audio, level_dbfs
+from contextcodec.streaming.bundle import SAMPLE_RATE
+from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.resampling import Resampler
+
+_RING_S = 0.4
+"""The most audio that waits in either direction. More is dropped and counted."""
+_CUSHION_S = 0.04
+"""Silence put before audio that finds the speaker idle, so that the next frame may be this late."""
+_SHED_ABOVE_S, _PAUSE_DBFS = 0.12, -45
+"""With more than this waiting, after a stall or from clock drift, the speaker skips pauses to catch up."""
+_SILENT_DEVICE_S = 5
+
+
+class NoDeviceError(CodecError):
+    """This machine cannot record, or cannot play."""
+
+
+def _portaudio() -> Any:
+    try:
+        import sounddevice
+    except OSError as error:
+        raise NoDeviceError("PortAudio is not installed (on Debian and Ubuntu: apt install libportaudio2)") from error
+    return sounddevice
+
+
+def list_devices() -> str:
+    return str(_portaudio().query_devices()) or "There is no sound device."
+
+
+class _Device(ABC):
+    def __init__(self, kind: Literal["input", "output"], choice: str | None) -> None:
+        """`choice` is a number from `list_devices`, part of a name, or None for the system's default."""
+        portaudio = _portaudio()
+        try:
+            info = portaudio.query_devices(int(choice) if choice and choice.isdecimal() else choice, kind)
+            self.name: str = info["name"]
+            self._rate = int(info["default_samplerate"])
+            self._ring = Ring(int(_RING_S * self._rate))
+            self._stream = (portaudio.InputStream if kind == "input" else portaudio.OutputStream)(
+                self._rate, device=info["index"], channels=1, dtype="float32", latency="low", callback=self._callback
+            )
+        except (portaudio.PortAudioError, ValueError) as error:
+            if choice is None:
+                raise NoDeviceError(f"there is no usable sound {kind}") from error
+            raise CodecError(f"cannot use {choice!r} for {kind}: {' '.join(str(error).split())}") from error
+        self.glitches = 0
+        """How often audio was dropped or ran out, here or in PortAudio."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.close()
+
+    @property
+    def delay_s(self) -> float:
+        """What PortAudio reports, and what waits here."""
+        return float(self._stream.latency) + len(self._ring) / self._rate
+
+    def _start(self) -> None:
+        try:
+            self._stream.start()
+        except _portaudio().PortAudioError as error:
+            raise CodecError(f"cannot start {self.name}: {error}") from error
+
+    def _check_running(self) -> None:
+        if not self._stream.active:
+            raise CodecError(f"the sound device {self.name} stopped: was it unplugged?")
+
+    @abstractmethod
+    def _callback(self, block: Audio, count: int, times: object, status: object) -> None: ...
+
+
+class Microphone(_Device):
+    def __init__(self, choice: str | None = None) -> None:
+        super().__init__("input", choice)
+        self._arrived = asyncio.Event()
+
+    async def pieces(self) -> AsyncIterator[Audio]:
+        """Audio as it is captured, without end."""
+        self._loop, resampler = asyncio.get_running_loop(), Resampler(self._rate, SAMPLE_RATE)
+        self._start()
+        while True:
+            try:
+                async with asyncio.timeout(_SILENT_DEVICE_S):
+                    await self._arrived.wait()
+            except TimeoutError as error:
+                raise CodecError(f"the sound device {self.name} gives no audio: was it unplugged?") from error
+            self._arrived.clear()
+            audio = np.empty(len(self._ring), np.float32)
+            self._ring.read_into(audio)
+            yield resampler.push(audio)
+
+    def _callback(self, block: Audio, count: int, times: object, status: object) -> None:
+        self.glitches += self._ring.write(block[:, 0]) < count or bool(status)
+        self._loop.call_soon_threadsafe(self._arrived.set)
+
+
+class Speaker(_Device):
+    def __init__(self, choice: str | None = None) -> None:
+        super().__init__("output", choice)
+        self._resampler = Resampler(SAMPLE_RATE, self._rate)
+        self._cushion = np.zeros(int(_CUSHION_S * self._rate), np.float32)
+        self._playing = False
+        self._start()
+
+    def play(self, audio: Audio) -> None:
+        self._check_running()
+        waiting_s = len(self._ring) / self._rate
+        if waiting_s > _SHED_ABOVE_S and level_dbfs(audio) < _PAUSE_DBFS:
+            return
+        if not waiting_s:
+            self.glitches += self._playing
+            self._ring.write(self._cushion)
+        resampled, self._playing = self._resampler.push(audio), True
+        self.glitches += self._ring.write(resampled) < len(resampled)
+
+    async def drain(self) -> None:
+        """Wait until all that was given has been played."""
+        self._ring.write(self._resampler.flush())
+        await asyncio.sleep(self.delay_s + _CUSHION_S)
+
+    def _callback(self, block: Audio, count: int, times: object, status: object) -> None:
+        self._ring.read_into(block[:, 0])
+        self.glitches += self._playing and bool(status)

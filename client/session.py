@@ -1,0 +1,171 @@
+"""A session with a server."""
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Iterable
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+from numpy.typing import ArrayLike
+from websockets.asyncio import client as websockets_client
+from websockets.exceptions import ConnectionClosed, WebSocketException
+
+from contextcodec.streaming.addresses import is_loopback
+from contextcodec.streaming.arrays import Audio
+from contextcodec.streaming.bundle import DEFAULT_BITRATE, SAMPLE_RATE
+from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.framing import as_audio
+from contextcodec.streaming.protocol import (
+    MAX_MESSAGE_SAMPLES,
+    VERSION,
+    Close,
+    Done,
+    End,
+    Hello,
+    Message,
+    Mode,
+    Packet,
+    Ready,
+    SessionError,
+    parse,
+    serialise,
+    wire_bytes,
+)
+
+DEFAULT_TIMEOUT_S = 90
+"""Longer than the server's idle limit, so that a quiet session hears the server's reason first."""
+_CLOSE_TIMEOUT_S = 2
+
+
+class Session:
+    """Send and receive at the same time: the server stops reading from a client that does not read its answers."""
+
+    ready: Ready
+    """The terms that the server agreed."""
+    done: Done
+    """The server's counts, once the last answer has been read."""
+
+    def __init__(self, socket: websockets_client.ClientConnection, timeout_s: float | None) -> None:
+        self.wire_bytes_sent = self.wire_bytes_received = 0
+        self._socket, self._timeout_s = socket, timeout_s
+        self._bitrates: list[int] = []
+
+    async def send(self, item: Packet | ArrayLike) -> None:
+        """Send a packet to decode, or any number of samples (floats from -1 to 1, or int16) to encode or loop back."""
+        if isinstance(item, Packet):
+            await self._send(item)
+            return
+        audio = as_audio(item)
+        for start in range(0, max(len(audio), 1), MAX_MESSAGE_SAMPLES):
+            await self._send(audio[start : start + MAX_MESSAGE_SAMPLES])
+
+    async def end(self) -> None:
+        """Say that there is no more. The server then sends what it still holds."""
+        await self._send(End())
+
+    async def send_all(self, items: Iterable[Packet | ArrayLike] | AsyncIterable[Packet | ArrayLike]) -> None:
+        """Send everything, and then `end`."""
+        if isinstance(items, AsyncIterable):
+            async for item in items:
+                await self.send(item)
+        else:
+            for item in items:
+                await self.send(item)
+                await asyncio.sleep(0)  # Sending yields only when the socket is full, and answers must be read too.
+        await self.end()
+
+    async def samples(self) -> AsyncIterator[Audio]:
+        """The answers of a decode or loopback session, to its end."""
+        while not isinstance(message := await self._receive(), Done):
+            if not isinstance(message, np.ndarray):
+                raise SessionError(Close.BAD_MESSAGE, f"expected samples, but got {type(message).__name__}")
+            yield message
+        self.done = message
+
+    async def packets(self) -> AsyncIterator[Packet]:
+        """The answers of an encode session, to its end."""
+        while not isinstance(message := await self._receive(), Done):
+            if not isinstance(message, Packet):
+                raise SessionError(Close.BAD_MESSAGE, f"expected a packet, but got {type(message).__name__}")
+            yield message
+        self.done = message
+
+    async def _greet(self, hello: Hello) -> None:
+        await self._send(hello)
+        ready = await self._receive()
+        if not isinstance(ready, Ready):
+            raise SessionError(Close.BAD_HANDSHAKE, "the server did not answer with ready")
+        self.ready, self._bitrates = ready, ready.bitrates
+
+    async def _send(self, message: Message) -> None:
+        data = serialise(message, self._bitrates)
+        try:
+            await self._socket.send(data)
+        except ConnectionClosed as closed:
+            raise _why(closed) from closed
+        self.wire_bytes_sent += wire_bytes(len(data), from_client=True)
+
+    async def _receive(self) -> Message:
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                data = await self._socket.recv()
+        except ConnectionClosed as closed:
+            raise _why(closed) from closed
+        except TimeoutError as error:
+            raise SessionError(Close.TIMEOUT, f"the server sent nothing for {self._timeout_s} s") from error
+        if isinstance(data, str):
+            raise SessionError(Close.TEXT, "the server sent text, so it is not a contextcodec server")
+        self.wire_bytes_received += wire_bytes(len(data), from_client=False)
+        return parse(data, self._bitrates)
+
+
+def _why(closed: ConnectionClosed) -> SessionError:
+    code = Close(closed.rcvd.code) if closed.rcvd else Close.VANISHED
+    fallback = "the server is shutting down" if code is Close.RESTART else "the connection to the server was lost"
+    return SessionError(code, (closed.rcvd and closed.rcvd.reason) or fallback)
+
+
+@asynccontextmanager
+async def connect(
+    url: str,
+    mode: str,
+    *,
+    bitrate: int = DEFAULT_BITRATE,
+    model_id: str | None = None,
+    sample_rate: int = SAMPLE_RATE,
+    frames_per_packet: int = 1,
+    first_frame: int = 0,
+    token: str | None = None,
+    timeout_s: float | None = DEFAULT_TIMEOUT_S,
+) -> AsyncIterator[Session]:
+    """Open an `encode`, `decode` or `loopback` session with the server at `ws://HOST:PORT` or `wss://HOST`."""
+    if mode not in tuple(Mode):
+        raise CodecError(f"the mode must be one of {', '.join(Mode)}, not {mode!r}")
+    if not url.startswith(("ws://", "wss://")):
+        raise CodecError(f"a server's address starts with ws:// or wss://, unlike {url!r}")
+    try:
+        socket = await websockets_client.connect(
+            f"{url.rstrip('/')}/v1/{mode}",
+            compression=None,
+            proxy=None if is_loopback(urlsplit(url).hostname) else True,
+            open_timeout=timeout_s,
+            close_timeout=_CLOSE_TIMEOUT_S,
+            ping_interval=None,  # A ping would wait behind a file's audio. `timeout_s` finds a dead server.
+        )
+    except (OSError, ValueError, WebSocketException) as error:
+        raise SessionError(Close.VANISHED, f"cannot connect to {url}: {error}") from error
+    async with socket:
+        session = Session(socket, timeout_s)
+        await session._greet(Hello(VERSION, model_id, bitrate, sample_rate, frames_per_packet, first_frame, token))
+        yield session
+
+
+async def together(*jobs: Coroutine[Any, Any, None]) -> None:
+    """Run jobs at once. The first failure cancels the others and is raised as itself, not in a group."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for job in jobs:
+                group.create_task(job)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

@@ -1,0 +1,1 @@
+"""The WebSocket server: encode, decode and loopback sessions on one engine."""

@@ -1,0 +1,177 @@
+"""The wire protocol's messages, to bytes and back. docs/protocol.md is the specification."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+from typing import Any, TypeAlias
+
+import msgpack
+import numpy as np
+
+from contextcodec.streaming.arrays import Audio, from_pcm, to_pcm
+from contextcodec.streaming.bundle import DEFAULT_BITRATE, SAMPLE_RATE
+from contextcodec.streaming.errors import CodecError, printable
+
+VERSION = 1
+MAX_MESSAGE_BYTES = 65536
+MAX_PACKET_FRAMES = 25
+SAMPLE_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000)
+FRAME_NUMBERS = 1 << 12
+"""Frame numbers on the wire wrap round at this."""
+HEADER_BYTES = 2
+SAMPLES_HEADER = b"\x40\x00"
+MAX_MESSAGE_SAMPLES = (MAX_MESSAGE_BYTES - HEADER_BYTES) // 2
+_MAX_REASON_BYTES = 123  # RFC 6455, section 5.5: a control frame holds 125 bytes, two of them the code.
+
+
+class Mode(StrEnum):
+    ENCODE = "encode"
+    DECODE = "decode"
+    LOOPBACK = "loopback"
+
+
+class Close(IntEnum):
+    """Why a session ended, as its WebSocket close code."""
+
+    DONE = 1000
+    TEXT = 1003
+    VANISHED = 1006
+    TOO_BIG = 1009
+    INTERNAL = 1011
+    RESTART = 1012
+    BUSY = 1013
+    BAD_HANDSHAKE = 4000
+    BAD_VERSION = 4001
+    WRONG_MODEL = 4002
+    UNAUTHORISED = 4003
+    FOREIGN_ORIGIN = 4004
+    BAD_MESSAGE = 4005
+    TIMEOUT = 4006
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Close":
+        """Any other code is a peer or a proxy that left before the session was done."""
+        return cls.VANISHED
+
+
+class SessionError(CodecError):
+    """The end of a session before its time. The message fits a close frame."""
+
+    def __init__(self, code: Close, reason: str) -> None:
+        super().__init__(printable(reason[:_MAX_REASON_BYTES]).encode()[:_MAX_REASON_BYTES].decode(errors="ignore"))
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Hello:
+    """The client's first message."""
+
+    version: int
+    model: str | None = None
+    bitrate: int = DEFAULT_BITRATE
+    sample_rate: int = SAMPLE_RATE
+    frames_per_packet: int = 1
+    first_frame: int = 0
+    token: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Ready:
+    """The server's answer to `Hello`."""
+
+    version: int
+    session: str
+    model: str
+    bitrate: int
+    sample_rate: int
+    frames_per_packet: int
+    bitrates: list  # type: ignore[type-arg]  # A bare type, since it is also checked with isinstance.
+    frame_ms: int
+    lag_ms: int
+
+
+@dataclass(frozen=True)
+class End:
+    """The client has no more to send."""
+
+
+@dataclass(frozen=True)
+class Done:
+    """The server's last message."""
+
+    samples: int
+    frames: int
+    payload_bits: int
+    concealed: int
+    late: int
+
+
+@dataclass(frozen=True)
+class Packet:
+    """Consecutive frames, packed bit to bit. With no payload, it says that the frames before `first_frame` are lost."""
+
+    first_frame: int
+    bitrate: int
+    payload: bytes
+
+
+Control: TypeAlias = Hello | Ready | End | Done
+Message: TypeAlias = Control | Packet | Audio
+_CONTROLS: dict[str, type[Control]] = {kind.__name__.lower(): kind for kind in (Hello, Ready, End, Done)}
+
+
+def frames_ahead(number: int, expected: int) -> int:
+    """How far a frame number lies past the expected one, across the wrap. It is negative for a late frame."""
+    return (number - expected + FRAME_NUMBERS // 2) % FRAME_NUMBERS - FRAME_NUMBERS // 2
+
+
+def wire_bytes(size: int, *, from_client: bool) -> int:
+    """A message's size over IPv4, TCP with timestamps and WebSocket, without TLS or acknowledgements."""
+    frame = size + (2 if size < 126 else 4 if size < 65536 else 10) + (4 if from_client else 0)
+    return frame + 52 * -(-frame // 1448)
+
+
+def serialise(message: Message, bitrates: Sequence[int] = ()) -> bytes:
+    if isinstance(message, np.ndarray):
+        return SAMPLES_HEADER + to_pcm(message).tobytes()
+    if isinstance(message, Packet):
+        if message.bitrate not in bitrates:
+            raise CodecError(f"the model has no bit rate of {message.bitrate}")
+        header = bitrates.index(message.bitrate) * FRAME_NUMBERS + message.first_frame % FRAME_NUMBERS
+        return header.to_bytes(HEADER_BYTES, "big") + message.payload
+    data: bytes = msgpack.packb({"type": type(message).__name__.lower(), **dataclasses.asdict(message)})
+    return data
+
+
+def parse(data: bytes, bitrates: Sequence[int] = ()) -> Message:
+    """The message in `data`. Raises `SessionError` for anything malformed."""
+    if len(data) < HEADER_BYTES:
+        raise SessionError(Close.BAD_MESSAGE, "a message has at least two bytes")
+    if data[0] & 0x80:
+        return _parse_control(data)
+    if data.startswith(SAMPLES_HEADER):
+        if len(data) % 2:
+            raise SessionError(Close.BAD_MESSAGE, "the audio ends in half a sample")
+        return from_pcm(np.frombuffer(data, "<i2", offset=HEADER_BYTES))
+    rate, number = divmod(int.from_bytes(data[:HEADER_BYTES], "big"), FRAME_NUMBERS)
+    if rate >= len(bitrates):
+        raise SessionError(Close.BAD_MESSAGE, f"unknown header {data[:HEADER_BYTES].hex()}")
+    return Packet(number, bitrates[rate], data[HEADER_BYTES:])
+
+
+def _parse_control(data: bytes) -> Control:
+    try:
+        fields = msgpack.unpackb(data)
+        kind = _CONTROLS[fields["type"]]
+    except (ValueError, TypeError, KeyError, msgpack.UnpackException) as error:
+        raise SessionError(Close.BAD_MESSAGE, "a control message is a msgpack map with a known type") from error
+    # Another version may differ in any other field, so the version is judged first.
+    if kind in (Hello, Ready) and fields.get("version") != VERSION:
+        raise SessionError(Close.BAD_VERSION, f"the protocol version must be {VERSION}")
+    values: dict[str, Any] = {}
+    for spec in dataclasses.fields(kind):
+        value = values[spec.name] = fields.get(spec.name, spec.default)
+        if isinstance(value, bool) or not isinstance(value, spec.type):  # type: ignore[arg-type]
+            raise SessionError(Close.BAD_MESSAGE, f"{spec.name} is missing or of the wrong type")
+    return kind(**values)
