@@ -12,8 +12,8 @@ from praatio import textgrid
 from swift_f0 import SwiftF0
 
 from contextcodec.model.config import HOP, PITCH_ORIGIN_HZ, SAMPLE_RATE
+from contextcodec.model.training.shards import UNLABELLED
 
-UNLABELLED = ""
 SILENCE = "SIL"
 LABELS_A_SECOND = SAMPLE_RATE // HOP
 

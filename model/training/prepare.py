@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from contextcodec.model.config import HOP, SAMPLE_RATE
-from contextcodec.model.training.labels import UNLABELLED, label_phones, label_pitch
+from contextcodec.model.training.labels import label_phones, label_pitch
 from contextcodec.model.training.layouts import Utterance, find_utterances
-from contextcodec.model.training.shards import LEVEL_RMS, NOISE_FOLDER, Shard, write_shard
+from contextcodec.model.training.shards import LEVEL_RMS, NOISE_FOLDER, UNLABELLED, Shard, write_shard
 from contextcodec.streaming.errors import CodecError
 
 MARGIN_HOPS = 15  # of silence kept at each end of a clip

@@ -15,6 +15,7 @@ from contextcodec.streaming.errors import CodecError
 
 LEVEL_RMS = 0.05  # -26 dBFS
 NOISE_FOLDER = "noise"
+UNLABELLED = ""  # in place of a phoneme
 PITCH_STEPS = 1200  # pitch is stored in cents
 
 

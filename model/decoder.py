@@ -1,0 +1,110 @@
+"""Symbols to audio. The decoder sees only what arrived, and conceals the rest."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from contextcodec.model.config import SUBFRAMES, ModelConfig
+from contextcodec.model.layers import Inject, Module, Stack, State, norm, recurrence
+from contextcodec.model.pitch_coder import PitchCoder, tone_features
+from contextcodec.model.refiner import Refiner
+from contextcodec.model.synthesiser import BANDS, NOISE_FRAMES, PHASE_BANDS, Controls, Synthesiser
+
+PERIODICITY_BANDS = 16
+TEXTURE_CHANNELS = 16  # random inputs a sub-frame, from which the decoder invents the detail that no bits describe
+TEXTURE_FRAMES = 127  # coprime with the noise loop, so that the two repeat together only every 254 s
+VOICED_BOOST = 2.0
+
+
+class Decoded(NamedTuple):
+    controls: Controls
+    context: Tensor
+    """The context half of the restored latent, [rows, frames, width / 2]."""
+    fade: Tensor
+    """The gain that a gap imposed on the controls, [rows, sub-frames, 1]."""
+
+
+class Decoder(Module):
+    def __init__(self, config: ModelConfig, refiner: Refiner) -> None:
+        super().__init__()
+        width, fine = config.width, config.detail_width
+        self.pitch_coder, self.refiner, self.synthesiser = PitchCoder(), refiner, Synthesiser()
+        self.entry, self.side = nn.Linear(width, width), nn.Linear(6 + len(refiner.choice), width)
+        self.injects = nn.ModuleList(Inject(width, width // 2) for _ in config.decoder_depths)
+        self.stages: Any = nn.ModuleList(Stack(width, depth) for depth in config.decoder_depths)
+        self.tone, self.upsample = nn.Linear(width, 2 * SUBFRAMES), nn.Linear(width, SUBFRAMES * fine)
+        self.texture, self.detail = nn.Linear(TEXTURE_CHANNELS, fine, bias=False), Stack(fine, config.detail_depth)
+        self.head = nn.Linear(fine, BANDS + PERIODICITY_BANDS + PHASE_BANDS)
+        for layer in (self.head, self.tone, self.texture):
+            layer.weight.data *= 0.2
+        places = torch.linspace(0, PERIODICITY_BANDS - 1, BANDS)
+        self.spread = self.constant((1 - (places - torch.arange(PERIODICITY_BANDS)[:, None]).abs()).clamp(min=0))
+        textures = np.random.RandomState(1).standard_normal((TEXTURE_FRAMES, SUBFRAMES, TEXTURE_CHANNELS))
+        self.textures = self.constant(torch.from_numpy(textures).float())
+        self.fade_ramp = self.constant(0.5 ** (torch.arange(1 - SUBFRAMES, 1) / SUBFRAMES) - 1)
+
+    def initial_state(self, rows: int) -> State:
+        return [self.network_state(rows), self.synthesiser.initial_state(rows), self.zeros(rows, 1)]
+
+    def network_state(self, rows: int) -> State:
+        stages = [stage.initial_state(rows) for stage in self.stages]
+        pitch, damage, presence = self.zeros(rows, 1, 1), self.zeros(rows, 1, 2), self.zeros(rows, 1, 1)
+        return [self.refiner.initial_state(rows), stages, self.detail.initial_state(rows), pitch, damage, presence]
+
+    def forward(
+        self, pitch_index: Tensor, codes: Tensor, mode: Tensor, lost: Tensor, texture: Tensor, state: State
+    ) -> tuple[Decoded, State]:
+        """The synthesiser's controls. `lost` is [rows, frames]; a lost frame's symbols are ignored."""
+        phases, stages, detail, last_pitch, damage, presence = state
+        lost = lost[..., None].float()
+        arrived, later = 1 - lost, self.pitch_coder.relative[mode]
+        coded = self.pitch_coder.restore(pitch_index, mode, lost, last_pitch)
+        tone, last_pitch = tone_features(coded, last_pitch)
+        restored, phases = self.refiner.restore(codes * arrived, mode, phases)
+        # A loss spoils the prediction for the rest of its block, most of all a loss of phase 0.
+        damage = recurrence(later, torch.cat([lost * (1 - later), lost * later], -1), damage)
+        presence = recurrence(0.5 * lost, arrived, presence)
+
+        x = self.entry(restored) + self.side(torch.cat([tone, lost, damage, self.refiner.choice[mode]], -1))
+        context, after = restored[..., restored.shape[-1] // 2 :], []
+        for inject, stage, history in zip(self.injects, self.stages, stages, strict=True):
+            x, history = stage(inject(x, context), history)
+            after.append(history)
+        x = norm(x)
+        fine, detail = self.detail(_by_subframe(self.upsample(x)) + self.texture(texture), detail)
+        envelope, periodicity, dispersion = self.head(fine).split([BANDS, PERIODICITY_BANDS, PHASE_BANDS], -1)
+        offset, voicing = self.tone(x).chunk(2, -1)
+        voicing = 3 * _by_subframe(voicing)
+
+        # Two lost frames play at full level. After them the level halves with each frame.
+        fade = _by_subframe((4 * presence * (1 + lost * self.fade_ramp)).clamp(1e-6, 1.0))
+        controls = Controls(
+            envelope=5 - F.softplus(10.5 - envelope) + fade.log(),
+            periodicity=periodicity @ self.spread + voicing,
+            dispersion=dispersion,
+            pitch=_by_subframe(coded + 0.04 * offset),
+            voicing_logit=voicing,
+        )
+        return Decoded(controls, context, fade), [phases, after, detail, last_pitch, damage[:, -1:], presence[:, -1:]]
+
+    def decode(self, symbols: Tensor, mode: Tensor, lost: Tensor, state: State) -> tuple[Tensor, State]:
+        """[rows, samples] within full scale, from the symbols of one frame or of whole blocks."""
+        network, sound, elapsed = state
+        clock = elapsed.long() + torch.arange(mode.shape[1], device=mode.device)
+        codes = self.refiner.to_codes(symbols[..., 1:].float(), mode)
+        texture = self.textures[clock % TEXTURE_FRAMES].flatten(1, 2)
+        decoded, network = self.forward(symbols[..., 0].long(), codes, mode, lost, texture, network)
+        # The spectral losses see only the noise's expected power, which leaves voiced sounds too breathy.
+        boost = VOICED_BOOST * decoded.controls.voicing_logit.sigmoid()
+        controls = decoded.controls._replace(periodicity=decoded.controls.periodicity + boost)
+        audio, sound = self.synthesiser(controls, clock, sound)
+        elapsed = ((clock[:, -1:] + 1) % (NOISE_FRAMES * TEXTURE_FRAMES)).float()
+        return audio.clamp(-1, 1), [network, sound, elapsed]
+
+
+def _by_subframe(x: Tensor) -> Tensor:
+    """[rows, frames, 4 * channels] to [rows, sub-frames, channels]."""
+    return x.unflatten(-1, (SUBFRAMES, x.shape[-1] // SUBFRAMES)).flatten(1, 2)

@@ -1,0 +1,158 @@
+"""A training run from start to end: set-up, the schedule, progress, validation and checkpoints."""
+
+import contextlib
+import json
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+import torch.distributed as distributed
+from torch import Tensor
+from tqdm import tqdm
+
+from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
+from contextcodec.model.config import BITRATES, BLOCK, ModelConfig
+from contextcodec.model.training.corpus import Corpus, split_speakers
+from contextcodec.model.training.recipe import CPU_BATCH, Recipe
+from contextcodec.model.training.recogniser import Recogniser
+from contextcodec.model.training.trainer import Trainer
+from contextcodec.streaming.errors import CodecError
+
+CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
+SAVE_EVERY_S = 120
+LONGEST_STEP_S = 10  # time beyond this in one step went to compiling or to a pause, and is not training time
+VALIDATION_CLIPS, VALIDATION_SAMPLES = 32, 24 * BLOCK
+
+
+def train(
+    corpus_folder: Path,
+    run_folder: Path,
+    minutes: float,
+    start: Path | ModelConfig,
+    settings: list[str],
+    *,
+    device: str,
+    recogniser: str,
+    compiled: bool,
+    credits: list[str],
+) -> bool:
+    """Train until the run has had `minutes` in all, going on from its checkpoint if it has one.
+
+    A new run begins with the weights at `start`, or with random ones of that size. `settings` change the
+    recipe. Returns False if a signal stopped the run early, in which case its checkpoint is up to date.
+    """
+    training, held_out = split_speakers(corpus_folder)
+    with _process_group(device) as (where, rank):
+        torch.manual_seed(0)  # every process must start with the same weights
+        checkpoint = run_folder / CHECKPOINT
+        tensors, notes = read_tensors(checkpoint) if checkpoint.exists() else ({}, {})
+        if notes:
+            codec = Codec(ModelConfig(**notes["config"]))
+            codec.training_data, recipe = notes["training_data"], Recipe(**notes["recipe"])
+        else:
+            codec = Codec.load(start) if isinstance(start, Path) else Codec(start)
+            recipe = Recipe() if where.type == "cuda" else Recipe(batch=CPU_BATCH)
+        recipe = recipe.changed(settings)
+        codec.training_data = list(dict.fromkeys(codec.training_data + credits))
+        trainer = Trainer(codec, recipe, Recogniser(recogniser) if recipe.recogniser else None, where)
+        if notes:
+            trainer.restore(tensors, notes["steps"])
+        if compiled:
+            trainer.objective.compile_parts()
+        validation = None
+        if held_out and rank == 0:
+            torch.manual_seed(0)
+            validation = Corpus(held_out).draw(VALIDATION_CLIPS, VALIDATION_SAMPLES, (1.0,)).audio.to(where)
+        corpus = Corpus(training, recipe.favour).to(where)
+        elapsed = notes.get("elapsed_s", 0.0)
+        torch.manual_seed(int(elapsed * 1000) * 4096 + rank + 1)
+        run_folder.mkdir(parents=True, exist_ok=True)
+        return _run(trainer, corpus, validation, run_folder if rank == 0 else None, elapsed, minutes * 60)
+
+
+def _run(
+    trainer: Trainer, corpus: Corpus, validation: Tensor | None, folder: Path | None, elapsed: float, budget: float
+) -> bool:
+    """Only the process with a `folder` reports and saves."""
+    style = "{percentage:3.0f}%|{bar:20}| {remaining} left{postfix}"
+    bar = tqdm(total=budget, initial=min(elapsed, budget), bar_format=style, mininterval=1, disable=folder is None)
+    history: list[dict[str, float]] = []
+    saved_at, stopped = elapsed, False
+    with bar, _stop_requests() as stop_requested:
+        while elapsed < budget and not stopped:
+            began = time.monotonic()
+            losses = trainer.step(corpus, elapsed / budget)
+            history.append(dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True)))
+            took, stop = _agree([min(time.monotonic() - began, LONGEST_STEP_S), stop_requested()], trainer.device)
+            elapsed, stopped = elapsed + took, bool(stop)
+            bar.set_postfix(step=trainer.steps, spectrum=f"{history[-1]['spectrum']:.3f}", refresh=False)
+            bar.update(min(took, budget - bar.n))
+            if stopped or elapsed >= min(budget, saved_at + SAVE_EVERY_S):
+                if folder:
+                    bar.write(_save(trainer, folder, elapsed, history, validation))
+                saved_at, history = elapsed, []
+    return elapsed >= budget
+
+
+def _save(
+    trainer: Trainer, folder: Path, elapsed: float, history: list[dict[str, float]], validation: Tensor | None
+) -> str:
+    """Write the checkpoint, the weights and a line of the log, and return that line."""
+    trainer.save(folder / CHECKPOINT, {"elapsed_s": elapsed, "recipe": asdict(trainer.recipe)})
+    trainer.objective.codec.save(folder / WEIGHTS)
+    record = {"step": trainer.steps, "minutes": elapsed / 60}
+    for name in history[-1]:
+        values = [losses[name] for losses in history if name in losses]
+        record[name] = sum(values) / len(values)
+    if validation is not None:
+        record |= {f"validation_{rate}": trainer.objective.validate(validation, rate) for rate in BITRATES}
+    line = json.dumps({name: round(value, 4) for name, value in record.items()})
+    with (folder / LOG).open("a") as log:
+        print(line, file=log)
+    return line
+
+
+@contextlib.contextmanager
+def _process_group(device: str) -> Iterator[tuple[torch.device, int]]:
+    """This process's device and rank. Under `torchrun`, it joins the others."""
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if device == "cuda":
+        if not torch.cuda.is_available():
+            raise CodecError("torch finds no CUDA device")
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        torch.set_float32_matmul_precision("high")
+    torch.set_flush_denormal(True)
+    if not distributed.is_torchelastic_launched():
+        yield torch.device(device), 0
+        return
+    distributed.init_process_group("nccl" if device == "cuda" else "gloo")
+    try:
+        yield torch.device(device), distributed.get_rank()
+    finally:
+        distributed.destroy_process_group()
+
+
+def _agree(values: list[float], device: torch.device) -> list[float]:
+    """The largest of each value over all processes, so that they keep one schedule and stop together."""
+    if not distributed.is_initialized():
+        return values
+    shared = torch.tensor(values, device=device)
+    distributed.all_reduce(shared, distributed.ReduceOp.MAX)
+    return shared.tolist()
+
+
+@contextlib.contextmanager
+def _stop_requests() -> Iterator[Callable[[], bool]]:
+    """Ctrl-C and SIGTERM end the run after the step in progress."""
+    received: list[int] = []
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

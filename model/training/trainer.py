@@ -1,0 +1,96 @@
+"""Optimiser steps, on any device, and checkpoints of everything that they change."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from contextcodec.model.codec import Codec, write_tensors
+from contextcodec.model.training.augment import Augmenter
+from contextcodec.model.training.corpus import Corpus
+from contextcodec.model.training.objective import Losses, Objective
+from contextcodec.model.training.recipe import Recipe
+from contextcodec.model.training.recogniser import Recogniser
+from contextcodec.model.training.soap import Soap
+
+WARM_UP_STEPS = 200
+ADVERSARY_RATE = 4e-4
+ADVERSARY_HEAD_START = 300  # steps over which the codec comes to heed the discriminators
+EAGER_STEPS = 3  # before a CUDA graph is captured: compilation, cuDNN's search and FFT plans happen in these
+
+
+class Trainer(nn.Module):
+    def __init__(self, codec: Codec, recipe: Recipe, recogniser: Recogniser | None, device: torch.device) -> None:
+        super().__init__()
+        on_gpu = device.type == "cuda"
+        bf16 = torch.cuda.is_bf16_supported() if on_gpu else torch.cpu._is_avx512_bf16_supported()
+        self.recipe, self.device, self.steps = recipe, device, 0
+        self.objective = Objective(codec, recogniser, bf16).to(device).train()
+        self.augmenter = Augmenter(recipe.frames)
+        weights = [*codec.parameters(), *self.objective.alignment.parameters()]
+        self.optimiser = Soap(weights, widest=1024 if on_gpu else 256)
+        self.adversary_optimiser = Soap(self.objective.adversary.parameters(), widest=0, betas=(0.8, 0.99))
+        self.to(device)
+        self.refresh_steps = 250 if on_gpu else 40
+        # A step is some thousands of small kernels, which Python launches more slowly than a GPU runs them.
+        self.captures = on_gpu and not torch.distributed.is_initialized()
+        self.graphs: dict[bool, tuple[torch.cuda.CUDAGraph, Losses]] = {}
+
+    def step(self, corpus: Corpus, progress: float) -> Losses:
+        """`progress` is the share of the run that is done. The losses are valid until the next step."""
+        recipe = self.recipe
+        self.steps += 1
+        rate = min(self.steps / WARM_UP_STEPS, 1, max(1 - progress, 0) / (1 - recipe.decay_from) + 0.01)
+        self.optimiser.rate.fill_(recipe.learning_rate * rate)
+        self.adversary_optimiser.rate.fill_(ADVERSARY_RATE * max(rate, 0.25))
+        adversarial = progress >= recipe.adversary_from
+        if self.captures:
+            if adversarial not in self.graphs:
+                self.graphs = {adversarial: self._capture(corpus, adversarial)}
+            graph, losses = self.graphs[adversarial]
+            graph.replay()
+        else:
+            losses = self._update(corpus, adversarial)
+        if self.steps % self.refresh_steps == 0 or self.steps in (1, 4, 16, 64):
+            self.optimiser.refresh()
+        return losses
+
+    def save(self, path: Path, notes: dict[str, object]) -> None:
+        codec = self.objective.codec
+        about = {"config": asdict(codec.config), "training_data": codec.training_data, "steps": self.steps}
+        write_tensors(path, self.state_dict(), about | notes)
+
+    def restore(self, tensors: dict[str, Tensor], steps: int) -> None:
+        """A checkpoint from another kind of device rotates other sides, and then the optimiser starts afresh."""
+        own = self.state_dict()
+        if own.keys() == tensors.keys() and all(own[name].shape == tensors[name].shape for name in own):
+            self.load_state_dict(tensors)
+            self.steps = steps
+        else:
+            kept = {name: tensor for name, tensor in tensors.items() if not name.startswith("optimiser.")}
+            self.load_state_dict(own | kept)
+
+    def _update(self, corpus: Corpus, adversarial: bool) -> Losses:
+        self.objective.zero_grad()
+        losses: Losses = self.objective(self.augmenter(corpus, self.recipe.batch), adversarial)
+        weights = asdict(self.recipe) | {"critic": 1.0}
+        for name in ("adversarial", "matching"):
+            weights[name] *= (self.adversary_optimiser.steps / ADVERSARY_HEAD_START).clamp(max=1)
+        torch.stack([loss * weights[name] for name, loss in losses.items()]).sum().backward()  # type: ignore[no-untyped-call]
+        self.optimiser.step()
+        if adversarial:
+            self.adversary_optimiser.step()
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def _capture(self, corpus: Corpus, adversarial: bool) -> tuple[torch.cuda.CUDAGraph, Losses]:
+        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(EAGER_STEPS):
+                self._update(corpus, adversarial)
+        torch.cuda.current_stream().wait_stream(stream)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=stream):
+            losses = self._update(corpus, adversarial)
+        return graph, losses
