@@ -31,6 +31,8 @@ def _portaudio() -> Any:
         import sounddevice
     except OSError as error:
         raise NoDeviceError("PortAudio is not installed (on Debian and Ubuntu: apt install libportaudio2)") from error
+    except Exception as error:  # A PortAudioError, whose class a failed import does not leave behind.
+        raise NoDeviceError(f"PortAudio did not start ({error})") from error
     return sounddevice
 
 

@@ -1,5 +1,6 @@
 """Files and folders through a server."""
 
+import asyncio
 import functools
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -15,6 +16,7 @@ from contextcodec.streaming.loss import Loss, random_loss
 from contextcodec.streaming.protocol import MAX_PACKET_FRAMES, Close, Mode, Packet, SessionError
 from contextcodec.streaming.tasks import Plan, Task
 
+_BUSY_RETRIES, _BUSY_PAUSE_S = 5, 0.2
 _Connect = Callable[..., AbstractAsyncContextManager[Session]]
 
 
@@ -46,15 +48,20 @@ async def roundtrip_file(
     async def work() -> None:
         """A full server turns workers away, one by one, until those that are left fit."""
         nonlocal workers
+        refusals = 0
         while waiting:
             task = waiting.popleft()
             try:
                 await convert(task)
+                refusals = 0
             except SessionError as error:
-                if error.code is not Close.BUSY or workers == 1:
+                if error.code is not Close.BUSY or refusals == _BUSY_RETRIES:
                     raise
                 waiting.append(task)
-                break
+                if workers > 1:
+                    break
+                refusals += 1
+                await asyncio.sleep(_BUSY_PAUSE_S)  # Our own sessions may be what fills it, while they close.
         workers -= 1
 
     await together(*(work() for _ in range(workers)))

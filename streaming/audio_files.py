@@ -25,6 +25,8 @@ AUDIO_SUFFIXES = frozenset(f"{READABLE_SUFFIXES} {OTHER_SUFFIXES}".split())
 MIN_RATE, MAX_RATE = 4000, 384000
 MAX_HOURS = 24
 _UNKNOWN_LENGTH = 2**63 - 1
+_SMALL_OFFSET = 0.01
+"""The encoder removes a DC offset, but would hear a larger one than this as a thump at each end of the file."""
 _STRAY_SHARE = 0.001
 """Up to this share of samples past full scale are glitches, and are clipped. More are the recording's level."""
 
@@ -76,24 +78,26 @@ class _Recording:
             ) from error
 
 
-def _mix_weights(recording: _Recording) -> Audio:
-    """Read the whole recording, to find a weight for each channel that gives mono within full scale."""
+def _survey(recording: _Recording) -> tuple[Audio, float]:
+    """Read the whole recording, to find the channels' weights and the offset that give mono within full scale."""
     count, sums = 0, np.zeros(recording.channels)
-    products = np.zeros((recording.channels, recording.channels))
+    covariance = np.zeros((recording.channels, recording.channels))
     overloads = np.zeros(130, np.int64)  # How many samples need 0, 1, 2... halvings to come within full scale.
     for block in recording.blocks():
         count += len(block)
         recording.check_length(count)
         levels = np.abs(block)
         overloads += np.bincount(np.ceil(np.log2(levels[levels > 1])).astype(np.intp), minlength=len(overloads))
-        if recording.channels > 1:
-            clipped = np.clip(block, -1, 1)
-            sums += np.ones(len(block), np.float32) @ clipped
-            products += clipped.T @ clipped
+        channels = np.ascontiguousarray(np.clip(block, -1, 1).T, np.float64)
+        sums += channels.sum(axis=1)
+        channels -= channels.mean(axis=1, keepdims=True)
+        covariance += np.einsum("as,bs->ab", channels, channels)
     if not count:
         raise CodecError(f"{recording.name} holds no audio")
     halvings = np.count_nonzero(overloads[:0:-1].cumsum() > _STRAY_SHARE * count * recording.channels)
-    return (_downmix(products - np.outer(sums, sums) / count) * 0.5**halvings).astype(np.float32)
+    weights = _downmix(covariance) * 0.5**halvings
+    offset = float(weights @ sums / count)
+    return weights.astype(np.float32), offset if abs(offset) > _SMALL_OFFSET else 0
 
 
 def _downmix(covariance: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -101,15 +105,16 @@ def _downmix(covariance: NDArray[np.float64]) -> NDArray[np.float64]:
 
     A plain mean would halve speech that is on one channel, and cancel speech that is in opposite phase.
     """
-    loudest = covariance.diagonal().argmax()
+    energies = covariance.diagonal()
+    loudest = (energies >= 0.99 * energies.max()).argmax()  # The first of equals, whichever rounding favours.
     signs = np.where(covariance[loudest] < 0, -1.0, 1.0)
-    energy, mixed_energy = covariance[loudest, loudest], signs @ covariance @ signs
-    scale: float = np.sqrt(energy / mixed_energy) if 0 < energy <= mixed_energy else 1 / len(signs)
+    energy, mixed_energy = energies[loudest], signs @ covariance @ signs
+    scale: float = np.sqrt(energy / mixed_energy) if mixed_energy > 0 else 1 / len(signs)
     return signs * scale
 
 
-def _mono(recording: _Recording, weights: Audio) -> Iterator[Audio]:
-    blocks = (sanitise(np.einsum("sc,c->s", block, weights)) for block in recording.blocks())
+def _mono(recording: _Recording, weights: Audio, offset: float) -> Iterator[Audio]:
+    blocks = (sanitise(np.einsum("sc,c->s", block, weights) - offset) for block in recording.blocks())
     if recording.rate == SAMPLE_RATE:
         yield from blocks
         return
@@ -128,7 +133,7 @@ def read_audio(source: Path) -> Iterator[Iterator[Audio]]:
     """The file as mono at 16 kHz, about a second at a time. It is checked to its end before the block is entered."""
     with open_input(source) as file:
         recording = _Recording(file, label(source))
-        yield _mono(recording, _mix_weights(recording))
+        yield _mono(recording, *_survey(recording))
 
 
 @contextmanager
