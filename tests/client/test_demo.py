@@ -1,0 +1,120 @@
+"""The demo as a process, through real PortAudio. PulseAudio's null sinks stand for the microphone and the speaker."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.signal import correlate
+
+from contextcodec import roundtrip
+from contextcodec.client.demo import SAMPLE
+from tests.support import COMMAND, INTELLIGIBLE, PCM_STEP, RATE, needs, read, run_command, stoi
+
+ONLY_PULSEAUDIO = "pcm.default { type pulse }\n"
+"""An ALSA configuration that hides the machine's real sound cards."""
+
+
+@pytest.fixture
+def no_devices(tmp_path):
+    (tmp_path / "alsa.conf").write_text(ONLY_PULSEAUDIO)
+    return os.environ | {"ALSA_CONFIG_PATH": str(tmp_path / "alsa.conf"), "PULSE_SERVER": f"unix:{tmp_path}/none"}
+
+
+@pytest.fixture
+def sound_card():
+    """A PulseAudio of our own. What is played to `mouth` reaches the default input; the default output is `ear`."""
+    with tempfile.TemporaryDirectory() as name:  # Short, since it holds a socket.
+        home = Path(name)
+        (home / "alsa.conf").write_text(ONLY_PULSEAUDIO)
+        env = os.environ | dict.fromkeys(["HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"], name)
+        env |= {"ALSA_CONFIG_PATH": f"{home}/alsa.conf", "PULSE_SERVER": f"unix:{home}/socket"}
+        env |= {"PULSE_SOURCE": "mouth.monitor", "PULSE_SINK": "ear"}
+        modules = [f"module-null-sink sink_name={sink} rate=48000 norewinds=1" for sink in ("mouth", "ear")]
+        modules.append(f"module-native-protocol-unix socket={home}/socket auth-anonymous=1")
+        command = ["pulseaudio", "-n", "--exit-idle-time=-1", *(f"--load={module}" for module in modules)]
+        daemon = subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL)
+        try:
+            while not (home / "socket").exists():
+                assert daemon.poll() is None
+                time.sleep(0.02)
+            yield SimpleNamespace(env=env, daemon=daemon)
+        finally:
+            daemon.kill()
+            daemon.wait()
+
+
+def start_demo(env, *arguments):
+    """The demo's process, once it has shown its first status line."""
+    demo = subprocess.Popen([*COMMAND, "demo", *arguments], env=env, stderr=subprocess.PIPE, text=True)
+    assert any("dBFS" in line for line in demo.stderr)
+    return demo
+
+
+def best_stoi(speech, heard):
+    """Second by second, each at its own delay: a busy machine may make the speaker wait, or skip a pause."""
+
+    def envelope(audio):
+        level = np.sqrt(np.convolve(audio**2, np.hanning(160), "same"))
+        return level - level.mean()
+
+    heard, found = np.pad(heard, RATE), []
+    start = correlate(envelope(heard), envelope(speech), "valid").argmax()
+    for second in np.split(speech[: len(speech) // RATE * RATE], len(speech) // RATE):
+        near = heard[start - RATE // 5 : start + RATE + RATE // 5]
+        found.append(near[correlate(envelope(near), envelope(second), "valid").argmax() :][:RATE])
+        start += RATE
+    return stoi(speech[: len(found) * RATE], np.concatenate(found))
+
+
+@needs("pulseaudio")
+def test_what_is_said_into_the_microphone_comes_out_of_the_speaker(sound_card, tmp_path):
+    env = sound_card.env
+    record = f"parec -d ear.monitor --rate {RATE} --channels 1 --format float32le --latency-msec 20".split()
+    with (tmp_path / "heard").open("wb") as file, subprocess.Popen(record, env=env, stdout=file) as recorder:
+        try:
+            with start_demo(env) as demo:
+                subprocess.run(["paplay", "-d", "mouth", SAMPLE], env=env, check=False)
+                demo.send_signal(signal.SIGINT)
+                report = demo.stderr.read()
+        finally:
+            recorder.terminate()
+    assert demo.returncode == 0
+    assert "round trip" in report
+    assert best_stoi(read(SAMPLE), np.fromfile(tmp_path / "heard", np.float32)) > INTELLIGIBLE - 0.05
+
+
+@needs("pulseaudio")
+def test_a_device_is_chosen_by_name_or_refused(sound_card, tmp_path):
+    env = sound_card.env
+    assert b"default" in run_command("demo", "--list-devices", env=env).stdout
+    run_command("demo", "--input-device", "default", "--seconds", 0.5, "--output", tmp_path / "a.wav", env=env)
+    assert len(read(tmp_path / "a.wav")) == RATE // 2
+    assert b"cannot use 'nonesuch'" in run_command("demo", "--output-device", "nonesuch", env=env, status=1).stderr
+
+
+@needs("pulseaudio")
+def test_a_device_that_goes_away_ends_the_call(sound_card):
+    with start_demo(sound_card.env) as demo:
+        sound_card.daemon.kill()
+        report = demo.stderr.read()
+    assert demo.returncode == 1
+    assert "was it unplugged?" in report
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="hides the sound devices through ALSA")
+def test_with_no_device_the_sample_goes_to_a_file(no_devices, tmp_path):
+    report = run_command("demo", env=no_devices, cwd=tmp_path).stderr.decode()
+    assert report.startswith("No sound device")
+    np.testing.assert_allclose(read(tmp_path / "contextcodec-demo.wav"), roundtrip(read(SAMPLE)), atol=PCM_STEP)
+
+
+def test_files_go_through_a_server_that_is_already_running(server, speech, recording, tmp_path):
+    run_command("demo", "--input", recording, "--output", tmp_path / "a.wav", "--bitrate", 500, "--server", server)
+    np.testing.assert_allclose(read(tmp_path / "a.wav"), roundtrip(speech, 500), atol=PCM_STEP)
