@@ -1,0 +1,1 @@
+"""Scores codecs on a folder of speech. Needs the `evaluate` extra."""
