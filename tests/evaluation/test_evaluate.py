@@ -2,6 +2,7 @@ import base64
 import io
 import os
 import shutil
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -12,7 +13,9 @@ import soxr
 
 from contextcodec.commands.evaluate import evaluate
 from contextcodec.model.training.evaluation.clips import list_clips, read_clip
+from contextcodec.model.training.evaluation.contenders import own_codecs
 from contextcodec.model.training.evaluation.signal_measures import align
+from contextcodec.streaming.bundle import DECODER, ENCODER, model_id, write_bundle
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.files import roundtrip_file
 from tests.support import INTELLIGIBLE, RATE, needs, read, stoi
@@ -168,3 +171,13 @@ def test_damaged_cache_is_named(run, tmp_path):
     (tmp_path / "out" / "cache.sqlite").write_text("not a database" * 100)
     with pytest.raises(CodecError, match=r"cache\.sqlite cannot be used"):
         run()
+
+
+def test_model_that_is_replaced_during_a_run_stops_it(bundle, speech, tmp_path):
+    graphs = [(bundle.folder / name).read_bytes() for name in (ENCODER, DECODER)]
+    write_bundle(tmp_path, bundle.manifest, *graphs)
+    code = own_codecs(str(tmp_path))[OURS]
+    graphs[0] += b"\x32\x01x"  # A protobuf field that sets the model's doc string.
+    write_bundle(tmp_path, replace(bundle.manifest, id=model_id(*graphs)), *graphs)
+    with pytest.raises(CodecError, match="replaced during the run"):
+        code(speech[:RATE], frozenset())

@@ -13,6 +13,7 @@ from contextcodec.model.training.evaluation.judges import MEASURES, make_judge
 from contextcodec.model.training.evaluation.scores import Judge, UnscorableError
 from contextcodec.model.training.layouts import Utterance
 from contextcodec.streaming.arrays import Audio
+from contextcodec.streaming.bundle import find_bundle
 from contextcodec.streaming.errors import CodecError
 
 _DEFAULT_CODECS = f"{UNCODED},{OURS},codec2-1200,opus"
@@ -39,6 +40,7 @@ class Plan:
     utterances: list[Utterance]
     unread: list[Path]
     model: str
+    model_id: str
     language: str
     codecs: list[str]
     conditions: dict[str, Condition]
@@ -78,7 +80,8 @@ def make_plan(folder: Path, saved_audio: Path, choices: Choices) -> Plan:
             judges.append(judge)
         else:
             notes.append(f"The measure {measure} is left out: it knows only English.")
-    return Plan(folder, utterances, unread, choices.model, choices.language, codecs, conditions, judges, notes)
+    model, model_id = choices.model, find_bundle(choices.model).manifest.id
+    return Plan(folder, utterances, unread, model, model_id, choices.language, codecs, conditions, judges, notes)
 
 
 def _choose_codecs(choices: Choices, notes: list[str]) -> list[str]:

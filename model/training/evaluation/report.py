@@ -9,7 +9,6 @@ from contextcodec.model.training.evaluation.intervals import Estimate, estimate
 from contextcodec.model.training.evaluation.plan import Plan
 from contextcodec.model.training.evaluation.scores import FIGURES, Score, Scores
 from contextcodec.model.training.evaluation.trials import Outcome
-from contextcodec.streaming.bundle import find_bundle
 from contextcodec.streaming.errors import printable
 
 Row = dict[str, Estimate]
@@ -63,7 +62,7 @@ def make_report(plan: Plan, outcome: Outcome) -> Report:
         notes.append(f"Clips without a transcript are left out of the error rates: {share}.")
     return Report(
         version=__version__,
-        model=find_bundle(plan.model).manifest.id,
+        model=plan.model_id,
         folder=printable(plan.folder.resolve().name),
         language=printable(plan.language),
         files=len(plan.utterances) + len(plan.unread),
