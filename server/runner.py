@@ -12,6 +12,8 @@ from contextcodec.server.settings import Settings
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.protocol import MAX_MESSAGE_BYTES
 
+_UNREAD_TIMEOUT_MS = 120_000
+
 
 class Server:
     """A server whose socket already listens, so a client may connect before `run` is under way."""
@@ -42,6 +44,9 @@ class Server:
             raise CodecError(f"cannot listen on {host}:{settings.port}: {cause}") from error
         # Accepted sockets inherit this. Without it, Nagle's algorithm would hold a frame for the last one's ACK.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
+            # Closing waits for unsent data, so a peer that never reads would otherwise hold its socket for ever.
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_TIMEOUT_MS)
         self.url = f"ws://{host}:{self._socket.getsockname()[1]}"
 
     def run(self) -> None:

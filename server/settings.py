@@ -6,7 +6,7 @@ from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.bundle import DEFAULT_MODEL
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
-DEFAULT_MAX_SESSIONS = 128
+DEFAULT_MAX_SESSIONS = 64
 
 
 @dataclass(frozen=True)

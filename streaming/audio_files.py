@@ -24,6 +24,8 @@ AUDIO_SUFFIXES = frozenset(f"{READABLE_SUFFIXES} {OTHER_SUFFIXES}".split())
 
 MIN_RATE, MAX_RATE = 4000, 384000
 MAX_HOURS = 24
+_CONVERT = "convert it with `ffmpeg -i IN OUT.wav`"
+_TAG_BYTES = 2048
 _UNKNOWN_LENGTH = 2**63 - 1
 _SMALL_OFFSET = 0.01
 """The encoder removes a DC offset, but would hear a larger one than this as a thump at each end of the file."""
@@ -63,6 +65,10 @@ class _Recording:
                     yield block
             except soundfile.LibsndfileError as error:
                 raise CodecError(f"{self.name} is damaged or cut short ({error.error_string})") from error
+            # libsndfile stops without a word after the first of joined files, and at its guess of an MP3's length.
+            unread = os.fstat(self._descriptor).st_size - os.lseek(self._descriptor, 0, os.SEEK_CUR)
+            if reader.format in ("MP3", "OGG") and unread > _TAG_BYTES:
+                raise CodecError(f"{self.name} does not state its full length, so its end would be lost; {_CONVERT}")
 
     def _open(self) -> Any:
         if not os.fstat(self._descriptor).st_size:
@@ -72,10 +78,7 @@ class _Recording:
             # libsndfile closes the descriptor when it fails to open, whatever it is told. So it gets its own.
             return _ForwardReader(os.dup(self._descriptor))
         except soundfile.LibsndfileError as error:
-            raise CodecError(
-                f"{self.name} is not WAV, FLAC, Ogg, Opus, MP3, AIFF or CAF audio; "
-                "convert other kinds with `ffmpeg -i IN OUT.wav`"
-            ) from error
+            raise CodecError(f"{self.name} is not WAV, FLAC, Ogg, Opus, MP3, AIFF or CAF audio; {_CONVERT}") from error
 
 
 def _survey(recording: _Recording) -> tuple[Audio, float]:

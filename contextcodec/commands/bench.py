@@ -18,7 +18,7 @@ def engine(
     seconds: Annotated[float, typer.Option(min=0, help="How long to measure for.")] = 5,
     as_json: Json = False,
 ) -> None:
-    """Measure how many streams one core encodes and decodes in real time."""
+    """Measure real-time streams on one core."""
     from contextcodec.benchmark import measure_engine
 
     result = measure_engine(model, bitrate, seconds)

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from contextcodec import __version__
-from contextcodec.commands import bench, files, serving
+from contextcodec.commands import bench, evaluate, files, serving, training
 from contextcodec.streaming.errors import CodecError, FolderError, describe
 
 _EXTRAS = {"prepare": "train", "train": "train", "export": "train", "evaluate": "evaluate"}
@@ -21,6 +21,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (serving.demo, serving.serve, serving.token, files.encode, files.decode, files.info, files.roundtrip):
+    app.command()(command)
+for command in (training.prepare, training.train, evaluate.evaluate, training.export):
     app.command()(command)
 
 _bench = typer.Typer(help="Measure this machine's capacity.", no_args_is_help=True)

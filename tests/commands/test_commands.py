@@ -105,3 +105,10 @@ def test_help_loads_nothing_heavy():
 
 def test_a_call_needs_no_torch(recording, tmp_path):
     assert run_without(["torch", "onnx"], "demo", "--input", recording, "--output", tmp_path / "a.wav").returncode == 0
+
+
+def test_a_missing_extra_is_named(tmp_path):
+    result = run_without(["torch"], "export", tmp_path, tmp_path / "bundle")
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert "export needs torch: install the train extra" in line

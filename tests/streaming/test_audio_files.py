@@ -114,3 +114,12 @@ def test_a_cut_or_overlong_flac_is_refused(speech, tmp_path):
     path.write_bytes(data[:22] + (25 * 3600 * RATE).to_bytes(4, "big") + data[26:])  # STREAMINFO's count of samples.
     with pytest.raises(CodecError, match="limit of 24 hours"):
         load(path)
+
+
+@pytest.mark.parametrize("name", ["a.mp3", "a.ogg"])
+def test_a_file_that_understates_its_length_is_refused_and_not_cut(speech, tmp_path, name):
+    path = tmp_path / name
+    soundfile.write(path, speech, RATE)
+    path.write_bytes(path.read_bytes() * 2)
+    with pytest.raises(CodecError, match="its end would be lost"):
+        load(path)
