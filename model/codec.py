@@ -18,6 +18,7 @@ from contextcodec.model.layers import Module
 from contextcodec.model.refiner import Refiner
 from contextcodec.streaming.bundle import SHIPPED
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.storage import open_output
 
 WEIGHTS = "weights.safetensors"
 SHIPPED_WEIGHTS = SHIPPED / "default" / WEIGHTS
@@ -70,10 +71,9 @@ class Codec(Module):
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], notes: dict[str, object]) -> None:
     """Replaces `path` in one step, so that an interruption leaves the old file whole."""
-    partial = path.with_name(path.name + ".part")
     copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-    partial.write_bytes(save(copies, {"contextcodec": json.dumps(notes)}))
-    partial.replace(path)
+    with open_output(path) as file:
+        file.write(save(copies, {"contextcodec": json.dumps(notes)}))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -7,7 +7,8 @@ makes 60 ms with the frame itself. Pitch is in octaves above 160 Hz.
 
 from dataclasses import dataclass
 
-SAMPLE_RATE = 16000
+from contextcodec.streaming.bundle import SAMPLE_RATE as SAMPLE_RATE
+
 HOP = 160
 SUBFRAMES = 4
 FRAME = SUBFRAMES * HOP

@@ -71,8 +71,8 @@ class Decoder(Module):
         x = self.entry(restored) + self.side(torch.cat([tone, lost, damage, self.refiner.choice[mode]], -1))
         context, after = restored[..., restored.shape[-1] // 2 :], []
         for inject, stage, history in zip(self.injects, self.stages, stages, strict=True):
-            x, history = stage(inject(x, context), history)
-            after.append(history)
+            x, newer = stage(inject(x, context), history)
+            after.append(newer)
         x = norm(x)
         fine, detail = self.detail(_by_subframe(self.upsample(x)) + self.texture(texture), detail)
         envelope, periodicity, dispersion = self.head(fine).split([BANDS, PERIODICITY_BANDS, PHASE_BANDS], -1)
@@ -107,4 +107,4 @@ class Decoder(Module):
 
 def _by_subframe(x: Tensor) -> Tensor:
     """[rows, frames, 4 * channels] to [rows, sub-frames, channels]."""
-    return x.unflatten(-1, (SUBFRAMES, x.shape[-1] // SUBFRAMES)).flatten(1, 2)
+    return x.reshape(-1, x.shape[1] * SUBFRAMES, x.shape[2] // SUBFRAMES)

@@ -3,6 +3,7 @@
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -61,7 +62,9 @@ class EncoderStep(Step):
 
 
 class DecoderStep(Step):
-    def forward(self, symbols: Tensor, phase: Tensor, rate: Tensor, lost: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, symbols: Tensor, phase: Tensor, rate: Tensor, lost: Tensor, state: Tensor
+    ) -> tuple[Tensor, Tensor]:
         mode = self.mode(phase, rate)
         audio, after = self.codec.decoder.decode(symbols[:, None], mode, lost[:, None], self.unpack(state))
         return audio, self.pack(after)
@@ -119,7 +122,8 @@ def _graph(step: Step, inputs: dict[str, Tensor], output: str) -> bytes:
     model: onnx.ModelProto = program.model_proto
     graph = model.graph
     # The exporter notes its stack traces, which would put this machine's paths into the bundle and its id.
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
     _halve_weights(graph)
     serialised: bytes = model.SerializeToString()

@@ -21,7 +21,8 @@ class Module(nn.Module):
         return nn.Buffer(value.contiguous(), persistent=False)
 
     def zeros(self, *shape: int) -> Tensor:
-        return (list(self.parameters()) or list(self.buffers()))[0].new_zeros(shape, dtype=torch.float32)
+        own: list[Tensor] = [*self.parameters()] or [*self.buffers()]
+        return own[0].new_zeros(shape, dtype=torch.float32)
 
 
 def norm(x: Tensor) -> Tensor:
@@ -87,7 +88,9 @@ class Block(Module):
         if steps == 1:
             mixed = (seen * self.taps).sum(1, keepdim=True)
         else:
-            mixed = sum((seen[:, i : i + steps] * tap for i, tap in enumerate(self.taps[1:], 1)), seen[:, :steps] * self.taps[0])
+            mixed = sum(
+                (seen[:, i : i + steps] * tap for i, tap in enumerate(self.taps[1:], 1)), seen[:, :steps] * self.taps[0]
+            )
         if self.training and self.trains_in_bf16:
             with torch.autocast(x.device.type, torch.bfloat16):
                 return x + self._perceptron(mixed), state
@@ -109,8 +112,8 @@ class Stack(Module):
     def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
         after = []
         for block, history in zip(self.blocks, state, strict=True):
-            x, history = block(x, history)
-            after.append(history)
+            x, newer = block(x, history)
+            after.append(newer)
         return x, after
 
 

@@ -55,7 +55,9 @@ class Synthesiser(Module):
         super().__init__()
         gain = triangles(BANDS, FRAME).T
         # Folding the cepstrum onto positive time gives the minimum phase, which is linear in the log gain.
-        fold = torch.cat([torch.ones(1), torch.full((FRAME // 2 - 1,), 2.0), torch.ones(1), torch.zeros(FRAME // 2 - 1)])
+        fold = torch.cat(
+            [torch.ones(1), torch.full((FRAME // 2 - 1,), 2.0), torch.ones(1), torch.zeros(FRAME // 2 - 1)]
+        )
         minimum_phase = torch.fft.rfft(torch.fft.irfft(gain, FRAME) * fold).imag
         self.to_gain = self.constant(gain)
         self.to_phase = self.constant(torch.cat([minimum_phase, triangles(PHASE_BANDS, FRAME).T]))
@@ -102,7 +104,9 @@ class Synthesiser(Module):
         train = (torch.sin((2 * harmonics + 1) * angle) / angle.sin() - 1) * (2 * harmonics).rsqrt()
         return self.transform.forward(train), [last_pitch, centre[:, -1:]]
 
-    def filter(self, controls: Controls, pulses: Spectrum, noise: Spectrum | None, tail: Tensor) -> tuple[Tensor, Tensor]:
+    def filter(
+        self, controls: Controls, pulses: Spectrum, noise: Spectrum | None, tail: Tensor
+    ) -> tuple[Tensor, Tensor]:
         pulse_gain = controls.envelope - 0.5 * F.softplus(-controls.periodicity)
         gain = (pulse_gain @ self.to_gain).exp()
         real, imag = gain * pulses[0], gain * pulses[1]

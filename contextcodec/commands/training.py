@@ -58,7 +58,7 @@ def train(
         device=device.value,
         recogniser=recogniser,
         compiled=compiled,
-        credits=credit or [],
+        sources=credit or [],
     )
     if not finished:
         raise CodecError(f"stopped early, with a checkpoint in {run}; the same command goes on from it")

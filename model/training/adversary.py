@@ -29,8 +29,8 @@ class Discriminator(Module):
             nn.Conv2d(before, channels, kernel, stride, ((kernel[0] - 1) // 2, (kernel[1] - 1) // 2))
             for before, (channels, kernel, stride) in zip(inputs, [*LAYERS, (1, (3, 3), (1, 1))], strict=True)
         )
-        for layer in self.layers[:-1]:
-            nn.init.kaiming_normal_(layer.weight, 0.2)
+        for hidden in range(len(LAYERS)):
+            nn.init.kaiming_normal_(self.layers.get_parameter(f"{hidden}.weight"), 0.2)
 
     def image(self, audio: Tensor) -> Tensor:
         size = self.transform.size

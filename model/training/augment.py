@@ -109,7 +109,7 @@ class Augmenter(Module):
         count = F.pad(begun.cumsum(1), (1, 0))
         dropped = count[:, 1:] > count.gather(1, (frame + 1 - burst).clamp(min=0))
         joined_late = frame < self._uniform(rows, 1, self.frames / 4)
-        quiet = target.unflatten(1, (-1, PHASES * FRAME)).square().mean(-1) < (LEVEL_RMS / 12) ** 2
+        quiet = target.reshape(rows, -1, PHASES * FRAME).square().mean(-1) < (LEVEL_RMS / 12) ** 2
         suppressed = quiet[..., None].expand(-1, -1, PHASES).flatten(1)
         return (
             (dropped & self._chance(rows, 0.15))

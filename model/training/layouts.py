@@ -11,7 +11,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-AUDIO_SUFFIXES = {".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".w64", ".wav"}
+from contextcodec.streaming.audio_files import AUDIO_SUFFIXES
+
 LIBRI_NAME = re.compile(r"(\d+)(-\d+-\d+|_\d+_\d+_\d+)")
 
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-import soxr
 from numpy.typing import NDArray
 from tqdm import tqdm
 
@@ -19,6 +18,7 @@ from contextcodec.model.config import HOP, SAMPLE_RATE
 from contextcodec.model.training.labels import label_phones, label_pitch
 from contextcodec.model.training.layouts import Utterance, find_utterances
 from contextcodec.model.training.shards import LEVEL_RMS, NOISE_FOLDER, UNLABELLED, Shard, write_shard
+from contextcodec.streaming.audio_files import read_audio
 from contextcodec.streaming.errors import CodecError
 
 MARGIN_HOPS = 15  # of silence kept at each end of a clip
@@ -94,14 +94,14 @@ def _prepare_noise(source: Path, target: Path) -> None:
 def _read(path: Path) -> NDArray[np.float32] | None:
     """Levelled mono audio in whole hops, or None, with a message, for a file that is of no use."""
     try:
-        channels, rate = soundfile.read(path, dtype="float32", always_2d=True)
-    except soundfile.LibsndfileError as error:
-        tqdm.write(f"skipped {path}: {error.error_string}")
+        with read_audio(path) as pieces:
+            audio = np.concatenate(list(pieces))
+    except CodecError as error:
+        tqdm.write(f"skipped: {error}")
         return None
-    audio = soxr.resample(channels.mean(1), rate, SAMPLE_RATE)
     audio = audio[: len(audio) // HOP * HOP]
-    if len(audio) < SAMPLE_RATE // 2 or not 1e-4 < audio.std() < np.inf:
-        tqdm.write(f"skipped {path}: it is silent, not finite or under half a second long")
+    if len(audio) < SAMPLE_RATE // 2 or audio.std() < 1e-4:
+        tqdm.write(f"skipped: {path} is silent or under half a second long")
         return None
     return _level(audio - audio.mean())
 
@@ -112,7 +112,9 @@ def _level(audio: NDArray[np.float32]) -> NDArray[np.float32]:
 
 def _file_name(utterance: Utterance) -> str:
     """Unique to the speaker and safe on any file system."""
-    return f"{re.sub(r'[^A-Za-z0-9]+', '-', utterance.speaker).strip('-')[-48:] or 'speaker'}-{_digest(utterance.speaker)}"
+    return (
+        f"{re.sub(r'[^A-Za-z0-9]+', '-', utterance.speaker).strip('-')[-48:] or 'speaker'}-{_digest(utterance.speaker)}"
+    )
 
 
 def _digest(text: str) -> str:

@@ -58,7 +58,9 @@ class Recogniser(Module):
         for layer in (f"layers_{i}_" for i in range(self.depth)):
             y = F.layer_norm(x, x.shape[-1:], *self._layer(layer + "self_attn_layer_norm"))
             query, key, value = (
-                F.linear(y, *self._layer(f"{layer}self_attn_{part}_proj")).unflatten(-1, (-1, HEAD_WIDTH)).transpose(1, 2)
+                F.linear(y, *self._layer(f"{layer}self_attn_{part}_proj"))
+                .unflatten(-1, (-1, HEAD_WIDTH))
+                .transpose(1, 2)
                 for part in "qkv"
             )
             y = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)

@@ -38,7 +38,7 @@ def train(
     device: str,
     recogniser: str,
     compiled: bool,
-    credits: list[str],
+    sources: list[str],
 ) -> bool:
     """Train until the run has had `minutes` in all, going on from its checkpoint if it has one.
 
@@ -57,7 +57,7 @@ def train(
             codec = Codec.load(start) if isinstance(start, Path) else Codec(start)
             recipe = Recipe() if where.type == "cuda" else Recipe(batch=CPU_BATCH)
         recipe = recipe.changed(settings)
-        codec.training_data = list(dict.fromkeys(codec.training_data + credits))
+        codec.training_data = list(dict.fromkeys(codec.training_data + sources))
         trainer = Trainer(codec, recipe, Recogniser(recogniser) if recipe.recogniser else None, where)
         if notes:
             trainer.restore(tensors, notes["steps"])
@@ -124,7 +124,7 @@ def _process_group(device: str) -> Iterator[tuple[torch.device, int]]:
     if device == "cuda":
         if not torch.cuda.is_available():
             raise CodecError("torch finds no CUDA device")
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
         torch.set_float32_matmul_precision("high")
     torch.set_flush_denormal(True)
     if not distributed.is_torchelastic_launched():

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from contextcodec.model.config import HOP, SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.storage import open_output
 
 LEVEL_RMS = 0.05  # -26 dBFS
 NOISE_FOLDER = "noise"
@@ -31,14 +32,13 @@ class Shard(NamedTuple):
 def write_shard(path: Path, shard: Shard) -> None:
     """The labels appear last and at once, so their file marks a finished shard."""
     soundfile.write(path.with_suffix(".flac"), shard.audio, SAMPLE_RATE)
-    with path.with_suffix(".part").open("wb") as file:
+    with open_output(path) as file:
         np.savez_compressed(
             file,
             pitch=np.round(shard.pitch * PITCH_STEPS).astype(np.int16),
             confidence=np.round(shard.confidence * 255).astype(np.uint8),
             phones=shard.phones,
         )
-    path.with_suffix(".part").replace(path)
 
 
 def read_shard(path: Path) -> Shard:

@@ -77,7 +77,7 @@ class Soap(nn.Module):
         length = torch.stack([gradient.norm() for gradient in gradients]).norm()
         scale = (1 / length).clamp(max=1).nan_to_num(0)
         first, second = self.betas
-        self.steps += 1
+        self.steps.add_(1)
         mean_share, square_share = (-(self.steps * math.log(beta)).expm1() for beta in self.betas)
         rate = self.rate * square_share.sqrt() / mean_share
         for group, flat in zip(self.groups, gradients, strict=True):

@@ -77,14 +77,14 @@ class Trainer(nn.Module):
         weights = asdict(self.recipe) | {"critic": 1.0}
         for name in ("adversarial", "matching"):
             weights[name] *= (self.adversary_optimiser.steps / ADVERSARY_HEAD_START).clamp(max=1)
-        torch.stack([loss * weights[name] for name, loss in losses.items()]).sum().backward()  # type: ignore[no-untyped-call]
+        torch.stack([loss * weights[name] for name, loss in losses.items()]).sum().backward()
         self.optimiser.step()
         if adversarial:
             self.adversary_optimiser.step()
         return {name: loss.detach() for name, loss in losses.items()}
 
     def _capture(self, corpus: Corpus, adversarial: bool) -> tuple[torch.cuda.CUDAGraph, Losses]:
-        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for _ in range(EAGER_STEPS):
