@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
@@ -20,9 +21,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serving.demo, serving.serve, serving.token, files.encode, files.decode, files.info, files.roundtrip):
-    app.command()(command)
-for command in (training.prepare, training.train, evaluate.evaluate, training.export):
+_COMMANDS: list[Callable[..., None]] = [
+    *(serving.demo, serving.serve, serving.token),
+    *(files.encode, files.decode, files.info, files.roundtrip),
+    *(training.prepare, training.train, training.export, evaluate.evaluate),
+]
+for command in _COMMANDS:
     app.command()(command)
 
 _bench = typer.Typer(help="Measure this machine's capacity.", no_args_is_help=True)
