@@ -26,7 +26,7 @@ class Recipe:
 
     # The weight of each loss.
     spectrum: float = 1.0
-    hearing: float = 0.2
+    hearing: float = 0.1
     modulation: float = 1.0
     recogniser: float = 1.5
     phonemes: float = 0.02

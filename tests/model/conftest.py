@@ -1,0 +1,21 @@
+import pytest
+import torch
+
+from contextcodec.model.codec import SHIPPED_WEIGHTS, Codec
+from contextcodec.model.config import BLOCK
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def codec():
+    return Codec.load(SHIPPED_WEIGHTS).requires_grad_(False)
+
+
+@pytest.fixture(scope="session")
+def blocks(speech):
+    """Speech in whole blocks, [1, samples]."""
+    return torch.tensor(speech[None, : len(speech) // BLOCK * BLOCK])
