@@ -17,6 +17,7 @@ from contextcodec.model.training.alignment import Alignment
 from contextcodec.model.training.augment import Batch
 from contextcodec.model.training.corpus import NO_PHONE, Clips
 from contextcodec.model.training.recogniser import Recogniser
+from contextcodec.model.training.shards import LEVEL_RMS
 from contextcodec.model.training.spectral import SpectralLosses
 
 Losses = dict[str, Tensor]
@@ -70,15 +71,19 @@ class Objective(Module):
         voiced = ((target.confidence - 0.3) / 0.4).clamp(0, 1)
         audible = decoded.fade[..., 0]
         miss = ((controls.pitch[..., 0] - target.pitch) ** 2 + 1e-5).sqrt()
+        # Where speech is faint, its pitch is hard to hear and its labels are poor.
+        power = F.pad(target.audio, (2 * HOP, -HOP)).unfold(1, 2 * HOP, HOP).square().mean(-1)
+        loudness = (power / (power + LEVEL_RMS**2)).sqrt()
         phones = torch.where(batch.lost.any(1, keepdim=True), NO_PHONE, target.phones[:, SUBFRAMES // 2 :: SUBFRAMES])
         losses = {
-            "pitch": _average(torch.log1p(miss / 0.03), voiced * audible),
+            "pitch": _average(torch.log1p(miss / 0.03), voiced * audible * loudness),
             "voicing": F.binary_cross_entropy_with_logits(controls.voicing_logit[..., 0], voiced, audible),
             "tracker": self._tracker_loss(encoded.tracked, target, voiced),
             "phonemes": self.alignment(decoded.context.flatten(0, 1), phones.flatten()),
             "redundancy": self._redundancy(encoded.codes, mode),
         }
-        return controls._replace(envelope=controls.envelope - batch.gain.log()[..., None]), decoded.fade, losses
+        # Not `_replace`, which torch 2.11 cannot compile.
+        return Controls(controls.envelope - batch.gain.log()[..., None], *controls[1:]), decoded.fade, losses
 
     def render(self, controls: Controls, fade: Tensor, target: Clips) -> tuple[Rendered, Losses]:
         synthesiser, rows = self.codec.decoder.synthesiser, len(fade)

@@ -6,36 +6,34 @@ from dataclasses import asdict, dataclass, replace
 from contextcodec.model.config import PHASES
 from contextcodec.streaming.errors import CodecError
 
-CPU_BATCH = 16
 MOST_FRAMES = 748  # the recogniser hears at most 30 s
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults trained the shipped model, on a GPU."""
+    """The defaults are for a GPU, and are those with which the shipped model finished its training."""
 
     batch: int = 128
     frames: int = 64
     learning_rate: float = 1.5e-3
-    decay_from: float = 0.35
+    decay_from: float = 0.25
     """The share of the run after which the learning rate falls in a line, to nearly nothing."""
-    adversary_from: float = 0.6
+    adversary_from: float = 0.92
     """The share of the run after which the discriminators join."""
     favour: str = "libri-*"
     """Speakers whose shards match this pattern are drawn twice as often. These are the cleanest."""
 
     # The weight of each loss.
     spectrum: float = 1.0
-    hearing: float = 0.1
     modulation: float = 1.0
-    recogniser: float = 1.5
-    phonemes: float = 0.02
-    redundancy: float = 0.2
-    pitch: float = 0.2
+    recogniser: float = 1.2
+    phonemes: float = 0.01
+    redundancy: float = 0.1
+    pitch: float = 0.6
     voicing: float = 0.05
     tracker: float = 0.05
-    adversarial: float = 0.2
-    matching: float = 0.2
+    adversarial: float = 0.15
+    matching: float = 0.15
 
     def changed(self, settings: list[str]) -> "Recipe":
         """With each `name=value` applied."""
@@ -55,3 +53,7 @@ class Recipe:
         if recipe.decay_from >= 1:
             raise CodecError("decay_from must be under 1")
         return recipe
+
+
+# Few and small batches: at the GPU's learning rate, they would undo more of a trained model than they teach it.
+CPU_RECIPE = Recipe(batch=16, frames=48, learning_rate=1e-4)

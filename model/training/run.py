@@ -17,7 +17,7 @@ from tqdm import tqdm
 from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
 from contextcodec.model.config import BITRATES, BLOCK, ModelConfig
 from contextcodec.model.training.corpus import Corpus, split_speakers
-from contextcodec.model.training.recipe import CPU_BATCH, Recipe
+from contextcodec.model.training.recipe import CPU_RECIPE, Recipe
 from contextcodec.model.training.recogniser import Recogniser
 from contextcodec.model.training.trainer import Trainer
 from contextcodec.streaming.errors import CodecError
@@ -55,7 +55,7 @@ def train(
             codec.training_data, recipe = notes["training_data"], Recipe(**notes["recipe"])
         else:
             codec = Codec.load(start) if isinstance(start, Path) else Codec(start)
-            recipe = Recipe() if where.type == "cuda" else Recipe(batch=CPU_BATCH)
+            recipe = Recipe() if where.type == "cuda" else CPU_RECIPE
         recipe = recipe.changed(settings)
         codec.training_data = list(dict.fromkeys(codec.training_data + sources))
         trainer = Trainer(codec, recipe, Recogniser(recogniser) if recipe.recogniser else None, where)

@@ -52,29 +52,13 @@ class SpectralLosses(Module):
             Resolution(960, 960, 2, torch.eye(481)[:, :240], 6),  # single harmonics, up to 4 kHz
         ])  # fmt: skip
         hz = torch.linspace(0, SAMPLE_RATE / 2, 321)[:, None]
-        # Scaled so that a power of one is near the threshold of hearing, with speech at a talking level.
-        self.critical_bands = self.constant(triangles(52, 640) * (hz / 100).clamp(max=1) ** 4 * 2e7)
         self.third_octaves = self.constant(((3 * torch.log2((hz + 1) / 150)).round() == torch.arange(16)).float())
 
     def forward(self, harmonics: Tensor, noise: Tensor, target: Tensor) -> dict[str, Tensor]:
         """`harmonics` and `target` are aligned audio; `noise` is power, [rows, sub-frames, BANDS]."""
         powers = [resolution(harmonics, noise, target) for resolution in self.resolutions]
         distances = [resolution.distance(*pair) for resolution, pair in zip(self.resolutions, powers, strict=True)]
-        return {
-            "spectrum": torch.stack(distances).sum(),
-            "hearing": self._hearing(*powers[1]),
-            "modulation": self._modulation(*powers[1]),
-        }
-
-    def _hearing(self, made: Tensor, true: Tensor) -> Tensor:
-        """After ITU-T P.862: small errors are masked, added sound is worse than missing, and bad moments count most."""
-        made, true = made @ self.critical_bands, true @ self.critical_bands
-        louder, reference = (made + 3) ** 0.23, (true + 3) ** 0.23
-        audible = F.relu((louder - reference).abs() - 0.2 * torch.minimum(louder, reference))
-        excess = 1.2 * ((made + 50) / (true + 50)).log()
-        added = excess.clamp(max=2.5).exp() * (4 * (excess - 1.1)).sigmoid()
-        moments = 0.26 * (audible.square().mean(-1) + 1e-4).sqrt() + 0.12 * (audible * added).mean(-1)
-        return ((moments.unfold(1, 16, 8) ** 4).mean(-1) ** 0.25).mean()
+        return {"spectrum": torch.stack(distances).sum(), "modulation": self._modulation(*powers[1])}
 
     def _modulation(self, made: Tensor, true: Tensor) -> Tensor:
         """One less the correlation of band envelopes over a syllable or two, as in STOI, where there is speech."""

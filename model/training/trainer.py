@@ -32,7 +32,7 @@ class Trainer(nn.Module):
         self.optimiser = Soap(weights, widest=1024 if on_gpu else 256)
         self.adversary_optimiser = Soap(self.objective.adversary.parameters(), widest=0, betas=(0.8, 0.99))
         self.to(device)
-        self.refresh_steps = 250 if on_gpu else 40
+        self.refresh_steps = 400 if on_gpu else 40
         # A step is some thousands of small kernels, which Python launches more slowly than a GPU runs them.
         self.captures = on_gpu and not torch.distributed.is_initialized()
         self.graphs: dict[bool, tuple[torch.cuda.CUDAGraph, Losses]] = {}

@@ -126,7 +126,7 @@ def test_two_processes_train_under_torchrun(corpus, tiny, tmp_path):
     assert not torch.equal(*(Codec.load(path).decoder.head.weight for path in (tiny, tmp_path / "run" / WEIGHTS)))
 
 
-@pytest.mark.parametrize("setting", ["speed=1", "batch=many", "batch=1", "frames=10", "hearing=nan", "hearing=-1"])
+@pytest.mark.parametrize("setting", ["speed=1", "batch=many", "batch=1", "frames=10", "pitch=nan", "pitch=-1"])
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(CodecError, match=setting.partition("=")[0]):
         Recipe().changed([setting])
