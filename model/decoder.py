@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,9 +13,7 @@ from contextcodec.model.refiner import Refiner
 from contextcodec.model.synthesiser import BANDS, NOISE_FRAMES, PHASE_BANDS, Controls, Synthesiser
 
 PERIODICITY_BANDS = 16
-TEXTURE_CHANNELS = 16  # random inputs a sub-frame, from which the decoder invents the detail that no bits describe
-TEXTURE_FRAMES = 127  # coprime with the noise loop, so that the two repeat together only every 254 s
-VOICED_BOOST = 2.0
+VOICED_BOOST = 2.0  # added to the logit of periodicity
 
 
 class Decoded(NamedTuple):
@@ -36,14 +33,12 @@ class Decoder(Module):
         self.injects = nn.ModuleList(Inject(width, width // 2) for _ in config.decoder_depths)
         self.stages: Any = nn.ModuleList(Stack(width, depth) for depth in config.decoder_depths)
         self.tone, self.upsample = nn.Linear(width, 2 * SUBFRAMES), nn.Linear(width, SUBFRAMES * fine)
-        self.texture, self.detail = nn.Linear(TEXTURE_CHANNELS, fine, bias=False), Stack(fine, config.detail_depth)
+        self.detail = Stack(fine, config.detail_depth)
         self.head = nn.Linear(fine, BANDS + PERIODICITY_BANDS + PHASE_BANDS)
-        for layer in (self.head, self.tone, self.texture):
+        for layer in (self.head, self.tone):
             layer.weight.data *= 0.2
         places = torch.linspace(0, PERIODICITY_BANDS - 1, BANDS)
         self.spread = self.constant((1 - (places - torch.arange(PERIODICITY_BANDS)[:, None]).abs()).clamp(min=0))
-        textures = np.random.RandomState(1).standard_normal((TEXTURE_FRAMES, SUBFRAMES, TEXTURE_CHANNELS))
-        self.textures = self.constant(torch.from_numpy(textures).float())
         self.fade_ramp = self.constant(0.5 ** (torch.arange(1 - SUBFRAMES, 1) / SUBFRAMES) - 1)
 
     def initial_state(self, rows: int) -> State:
@@ -55,7 +50,7 @@ class Decoder(Module):
         return [self.refiner.initial_state(rows), stages, self.detail.initial_state(rows), pitch, damage, presence]
 
     def forward(
-        self, pitch_index: Tensor, codes: Tensor, mode: Tensor, lost: Tensor, texture: Tensor, state: State
+        self, pitch_index: Tensor, codes: Tensor, mode: Tensor, lost: Tensor, state: State
     ) -> tuple[Decoded, State]:
         """The synthesiser's controls. `lost` is [rows, frames]; a lost frame's symbols are ignored."""
         phases, stages, detail, last_pitch, damage, presence = state
@@ -74,7 +69,7 @@ class Decoder(Module):
             x, newer = stage(inject(x, context), history)
             after.append(newer)
         x = norm(x)
-        fine, detail = self.detail(_by_subframe(self.upsample(x)) + self.texture(texture), detail)
+        fine, detail = self.detail(_by_subframe(self.upsample(x)), detail)
         envelope, periodicity, dispersion = self.head(fine).split([BANDS, PERIODICITY_BANDS, PHASE_BANDS], -1)
         offset, voicing = self.tone(x).chunk(2, -1)
         voicing = 3 * _by_subframe(voicing)
@@ -95,13 +90,12 @@ class Decoder(Module):
         network, sound, elapsed = state
         clock = elapsed.long() + torch.arange(mode.shape[1], device=mode.device)
         codes = self.refiner.to_codes(symbols[..., 1:].float(), mode)
-        texture = self.textures[clock % TEXTURE_FRAMES].flatten(1, 2)
-        decoded, network = self.forward(symbols[..., 0].long(), codes, mode, lost, texture, network)
+        decoded, network = self.forward(symbols[..., 0].long(), codes, mode, lost, network)
         # The spectral losses see only the noise's expected power, which leaves voiced sounds too breathy.
         boost = VOICED_BOOST * decoded.controls.voicing_logit.sigmoid()
         controls = decoded.controls._replace(periodicity=decoded.controls.periodicity + boost)
         audio, sound = self.synthesiser(controls, clock, sound)
-        elapsed = ((clock[:, -1:] + 1) % (NOISE_FRAMES * TEXTURE_FRAMES)).float()
+        elapsed = ((clock[:, -1:] + 1) % NOISE_FRAMES).float()
         return audio.clamp(-1, 1), [network, sound, elapsed]
 
 

@@ -9,7 +9,6 @@ from torch import Tensor
 from contextcodec.model.analysis import Tracked
 from contextcodec.model.codec import Codec, modes
 from contextcodec.model.config import HOP, LAG, SUBFRAMES
-from contextcodec.model.decoder import TEXTURE_CHANNELS
 from contextcodec.model.layers import Block, Module
 from contextcodec.model.synthesiser import BANDS, Controls
 from contextcodec.model.training.adversary import Adversary
@@ -64,8 +63,7 @@ class Objective(Module):
         rows, frames = batch.lost.shape
         mode = modes(batch.rate, frames)
         encoded, _ = encoder(batch.heard, mode, encoder.initial_state(rows))
-        texture = torch.randn(rows, SUBFRAMES * frames, TEXTURE_CHANNELS, device=mode.device)
-        decoded, _ = decoder(encoded.pitch_index, encoded.codes, mode, batch.lost, texture, decoder.network_state(rows))
+        decoded, _ = decoder(encoded.pitch_index, encoded.codes, mode, batch.lost, decoder.network_state(rows))
         controls = decoded.controls
 
         voiced = ((target.confidence - 0.3) / 0.4).clamp(0, 1)
