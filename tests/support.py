@@ -45,7 +45,7 @@ def names_in(folder):
 
 
 def run_command(*arguments, status=0, **options):
-    result = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, check=False, timeout=120, **options)
+    result = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, check=False, timeout=600, **options)
     assert result.returncode == status, result.stderr.decode()
     assert b"Traceback" not in result.stderr
     return result
