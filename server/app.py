@@ -9,7 +9,10 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client.exposition import choose_encoder
 
 from contextcodec.server.access import Gate
+from contextcodec.server.calls import Calls
+from contextcodec.server.door import Door
 from contextcodec.server.metrics import Metrics
+from contextcodec.server.page import add_page
 from contextcodec.server.scheduler import Scheduler
 from contextcodec.server.sessions import Sessions
 from contextcodec.server.settings import Settings
@@ -21,7 +24,8 @@ def create_app(settings: Settings) -> FastAPI:
     bundle, gate = find_bundle(settings.model), Gate(settings)
     metrics = Metrics(bundle.manifest.id, settings.max_sessions)
     scheduler = Scheduler(bundle, settings.max_sessions, metrics)
-    sessions = Sessions(settings, scheduler, gate, metrics)
+    door = Door(settings, bundle.manifest, gate, metrics)
+    sessions = Sessions(settings, scheduler, door, metrics)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -59,4 +63,6 @@ def create_app(settings: Settings) -> FastAPI:
 
     for mode in Mode:
         app.add_api_websocket_route(f"/v1/{mode}", endpoint(mode))
+    app.add_api_websocket_route("/v1/rooms/{route}", Calls(settings, scheduler.layout, door, metrics).serve)
+    add_page(app, bundle)
     return app

@@ -33,6 +33,12 @@ class Metrics:
         self.encoded, self.decoded = frames.labels("encode"), frames.labels("decode")
         self.concealed = counter("concealed_frames", "Lost frames that were concealed")
         self.late = counter("late_frames", "Frames dropped because they came late or twice")
+        self.rooms = Gauge("rooms", "Rooms with someone in them", namespace=_PREFIX, registry=registry)
+        self.callers = Gauge("callers", "Callers in all rooms", namespace=_PREFIX, registry=registry)
+        withheld = counter("withheld_frames", "Frames that a room did not pass on", "reason")
+        self.too_fast, self.slow_listener, self.talker_limit = map(
+            withheld.labels, ("too_fast", "slow_listener", "talker_limit")
+        )
         wire = counter(
             "wire_bytes", "Bytes of messages, with an estimate of WebSocket, TCP and IP headers", "direction"
         )

@@ -1,13 +1,10 @@
-"""The life of an encode, decode or loopback session: handshake, audio, and a close with a reason."""
+"""The life of an encode, decode or loopback session: its terms, and its audio."""
 
 import asyncio
-import logging
-import secrets
-import time
 
 from fastapi import WebSocket
 
-from contextcodec.server.access import Gate
+from contextcodec.server.door import Door
 from contextcodec.server.link import Link
 from contextcodec.server.metrics import Metrics
 from contextcodec.server.scheduler import Lane, Scheduler
@@ -26,72 +23,27 @@ from contextcodec.streaming.protocol import (
     SessionError,
 )
 
-logger = logging.getLogger("contextcodec.server")
-
-MAX_HANDSHAKES = 256
-"""Connections that have yet to say hello. They have their own bound, so that they take no session's place."""
 _BULK_AHEAD_S = 2
 """A session this far ahead of real time is sending a file, not a call."""
 
 
 class Sessions:
-    def __init__(self, settings: Settings, scheduler: Scheduler, gate: Gate, metrics: Metrics) -> None:
-        self._settings, self._scheduler, self._gate, self._metrics = settings, scheduler, gate, metrics
+    def __init__(self, settings: Settings, scheduler: Scheduler, door: Door, metrics: Metrics) -> None:
+        self._settings, self._scheduler, self._door, self._metrics = settings, scheduler, door, metrics
         self._manifest = manifest = scheduler.manifest
         self._frame_ms = 1000 * manifest.frame_samples // manifest.sample_rate
-        self._handshakes = 0
 
     async def serve(self, socket: WebSocket, mode: Mode) -> None:
-        # Even a refusal is accepted first: a browser cannot read the status of a failed upgrade.
-        await socket.accept()
-        link, name, started = (
-            Link(socket, self._manifest.bitrates, self._metrics),
-            secrets.token_hex(4),
-            time.monotonic(),
-        )
-        code, reason = Close.DONE, ""
-        try:
-            await self._run(link, mode, name, await self._handshake(link, mode))
-        except SessionError as error:
-            code, reason = error.code, str(error)
-        except TimeoutError:
-            code, reason = Close.TIMEOUT, "the client neither sent nor read in time"
-        except Exception:
-            logger.exception("session=%s failed", name)
-            code, reason = Close.INTERNAL, f"internal error in session {name}"
-        self._metrics.closes[code].inc()
-        seconds = time.monotonic() - started
-        logger.info("session=%s mode=%s seconds=%.1f close=%s %r", name, mode, seconds, code.name.lower(), reason)
-        await link.close(code, reason)
-
-    async def _handshake(self, link: Link, mode: Mode) -> Hello:
-        if not self._gate.accepts_origin(link.socket):
-            raise SessionError(Close.FOREIGN_ORIGIN, "pages of this origin may not connect; see --allow-origin")
-        if self._handshakes >= MAX_HANDSHAKES:
-            raise SessionError(Close.BUSY, "too many clients are connecting; try again later")
-        self._handshakes += 1
-        try:
-            async with asyncio.timeout(self._settings.handshake_timeout_s):
-                hello = await link.receive()
-        except SessionError as error:
-            if error.code is Close.BAD_MESSAGE:
-                raise SessionError(Close.BAD_HANDSHAKE, f"bad hello: {error}") from error
-            raise
-        finally:
-            self._handshakes -= 1
-        if not isinstance(hello, Hello):
-            raise SessionError(Close.BAD_HANDSHAKE, "the first message must be hello")
-        if not self._gate.admits(link.socket, hello.token):
-            raise SessionError(
-                Close.UNAUTHORISED, "the token is missing or wrong; run `contextcodec token` on the server"
-            )
-        self._check_terms(hello, mode)
-        return hello
+        async with self._door.visit(socket, mode) as (link, name):
+            hello = await self._door.greeting(link, Hello)
+            self._door.check_token(link, hello.token)
+            self._check_terms(hello, mode)
+            await self._run(link, mode, name, hello)
 
     def _check_terms(self, hello: Hello, mode: Mode) -> None:
         # Frames of another model would decode to fluent nonsense, so a client that brings frames must name theirs.
-        if hello.model != self._manifest.id and (hello.model is not None or mode is Mode.DECODE):
-            raise SessionError(Close.WRONG_MODEL, f"this server runs model {self._manifest.id}, not {hello.model!r}")
+        if hello.model is not None or mode is Mode.DECODE:
+            self._door.check_model(hello.model)
         try:
             self._scheduler.layout.rate_index(hello.bitrate)
         except CodecError as error:

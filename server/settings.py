@@ -6,7 +6,7 @@ from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.bundle import DEFAULT_MODEL
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
-DEFAULT_MAX_SESSIONS = 64
+DEFAULT_MAX_SESSIONS, DEFAULT_MAX_CALLERS = 64, 512
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,9 @@ class Settings:
     """The origins of web pages that may connect, besides the server's own."""
     handshake_timeout_s: float = 10
     idle_timeout_s: float = 60
+    max_callers: int = DEFAULT_MAX_CALLERS
+    """In all rooms together."""
+    heartbeat_timeout_s: float = 30
 
     @property
     def trusts_own_machine(self) -> bool:

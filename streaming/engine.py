@@ -60,6 +60,15 @@ class Bank(ABC, Generic[In, Out]):
     def close(self, row: int) -> None:
         self._free.append(row)
 
+    def seek(self, row: int, number: int) -> None:
+        """Make the row's next frame the one with this number, as after frames that were left out."""
+        self._phase[row] = number % self.layout.phases
+
+    def copy(self, source: int, target: int) -> None:
+        """Make one row carry on from where another stands."""
+        for array in (self._state, self._phase, self._rate):
+            array[target] = array[source]
+
     @contextmanager
     def stream(self, bitrate: int) -> Iterator[int]:
         row = self.open(bitrate)
@@ -110,6 +119,10 @@ class EncoderBank(Bank[np.float32, np.int64]):
 
     def __init__(self, bundle: Bundle, capacity: int) -> None:
         super().__init__(bundle, ENCODER, bundle.manifest.encoder_state, capacity)
+
+    def set_bitrate(self, row: int, bitrate: int) -> None:
+        """Call it only before a frame of phase 0."""
+        self._rate[row] = self.layout.rate_index(bitrate)
 
     def _step(self, rows: Indices, batch: Audio) -> Frames:
         phase, rate = self._phase[rows], self._rate[rows]

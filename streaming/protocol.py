@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import msgpack
 import numpy as np
@@ -22,6 +22,9 @@ FRAME_NUMBERS = 1 << 12
 HEADER_BYTES = 2
 SAMPLES_HEADER = b"\x40\x00"
 MAX_MESSAGE_SAMPLES = (MAX_MESSAGE_BYTES - HEADER_BYTES) // 2
+SEATS = 8
+MAX_NAME_LENGTH = 40
+_VOICE, _LEAD, _LAST = 0x60, 0x10, 0x08
 _MAX_REASON_BYTES = 123  # RFC 6455, section 5.5: a control frame holds 125 bytes, two of them the code.
 
 
@@ -48,6 +51,9 @@ class Close(IntEnum):
     FOREIGN_ORIGIN = 4004
     BAD_MESSAGE = 4005
     TIMEOUT = 4006
+    ROOM_FULL = 4007
+    ROOM_CLOSED = 4008
+    REPLACED = 4009
 
     @classmethod
     def _missing_(cls, value: object) -> "Close":
@@ -116,9 +122,76 @@ class Packet:
     payload: bytes
 
 
-Control: TypeAlias = Hello | Ready | End | Done
-Message: TypeAlias = Control | Packet | Audio
-_CONTROLS: dict[str, type[Control]] = {kind.__name__.lower(): kind for kind in (Hello, Ready, End, Done)}
+@dataclass(frozen=True)
+class Join:
+    """A caller's first message to a room."""
+
+    version: int
+    model: str
+    room: str = field(repr=False)
+    caller: str = field(repr=False)
+    """Random, and kept for the whole call, so that a caller who comes back takes the place of their dead socket."""
+    name: str = ""
+    profile: str = "thin"
+    muted: bool = False
+    token: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Joined:
+    """The room's answer to `Join`."""
+
+    version: int
+    session: str
+    seat: int
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who has a seat. A new session in it is a new stream of frames."""
+
+    seat: int
+    session: str
+    name: str
+    muted: bool
+
+
+@dataclass(frozen=True)
+class Left:
+    seat: int
+
+
+@dataclass(frozen=True)
+class Update:
+    """A caller's new settings."""
+
+    profile: str
+    muted: bool
+
+
+@dataclass(frozen=True)
+class Ping:
+    number: int
+
+
+@dataclass(frozen=True)
+class Pong:
+    number: int
+
+
+@dataclass(frozen=True)
+class Voice:
+    """A packet in a room. `talkspurts.Speech` explains the flags."""
+
+    seat: int
+    packet: Packet
+    lead: bool = False
+    last: bool = False
+
+
+Control: TypeAlias = Hello | Ready | End | Done | Join | Joined | Caller | Left | Update | Ping | Pong
+Message: TypeAlias = Control | Packet | Voice | Audio
+_CONTROLS: dict[str, type[Control]] = {kind.__name__.lower(): kind for kind in get_args(Control)}
 
 
 def frames_ahead(number: int, expected: int) -> int:
@@ -135,6 +208,9 @@ def wire_bytes(size: int, *, from_client: bool) -> int:
 def serialise(message: Message, bitrates: Sequence[int] = ()) -> bytes:
     if isinstance(message, np.ndarray):
         return SAMPLES_HEADER + to_pcm(message).tobytes()
+    if isinstance(message, Voice):
+        first = _VOICE | _LEAD * message.lead | _LAST * message.last | message.seat
+        return bytes([first]) + serialise(message.packet, bitrates)
     if isinstance(message, Packet):
         if message.bitrate not in bitrates:
             raise CodecError(f"the model has no bit rate of {message.bitrate}")
@@ -154,6 +230,12 @@ def parse(data: bytes, bitrates: Sequence[int] = ()) -> Message:
         if len(data) % 2:
             raise SessionError(Close.BAD_MESSAGE, "the audio ends in half a sample")
         return from_pcm(np.frombuffer(data, "<i2", offset=HEADER_BYTES))
+    if data[0] >= _VOICE and len(data) > HEADER_BYTES:
+        return Voice(data[0] % SEATS, _parse_packet(data[1:], bitrates), bool(data[0] & _LEAD), bool(data[0] & _LAST))
+    return _parse_packet(data, bitrates)
+
+
+def _parse_packet(data: bytes, bitrates: Sequence[int]) -> Packet:
     rate, number = divmod(int.from_bytes(data[:HEADER_BYTES], "big"), FRAME_NUMBERS)
     if rate >= len(bitrates):
         raise SessionError(Close.BAD_MESSAGE, f"unknown header {data[:HEADER_BYTES].hex()}")
@@ -167,11 +249,11 @@ def _parse_control(data: bytes) -> Control:
     except (ValueError, TypeError, KeyError, msgpack.UnpackException) as error:
         raise SessionError(Close.BAD_MESSAGE, "a control message is a msgpack map with a known type") from error
     # Another version may differ in any other field, so the version is judged first.
-    if kind in (Hello, Ready) and fields.get("version") != VERSION:
+    if kind in (Hello, Ready, Join, Joined) and fields.get("version") != VERSION:
         raise SessionError(Close.BAD_VERSION, f"the protocol version must be {VERSION}")
     values: dict[str, Any] = {}
     for spec in dataclasses.fields(kind):
         value = values[spec.name] = fields.get(spec.name, spec.default)
-        if isinstance(value, bool) or not isinstance(value, spec.type):  # type: ignore[arg-type]
+        if isinstance(value, bool) != (spec.type is bool) or not isinstance(value, spec.type):  # type: ignore[arg-type]
             raise SessionError(Close.BAD_MESSAGE, f"{spec.name} is missing or of the wrong type")
     return kind(**values)

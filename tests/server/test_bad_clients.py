@@ -11,7 +11,7 @@ from websockets.exceptions import ConnectionClosed
 
 from contextcodec import roundtrip
 from contextcodec.client import Close, SessionError, connect
-from contextcodec.server import sessions
+from contextcodec.server import door
 from contextcodec.streaming.arrays import to_pcm
 from contextcodec.streaming.bundle import find_bundle
 from contextcodec.streaming.engine import EncoderBank
@@ -121,7 +121,7 @@ async def test_a_full_server_refuses_and_is_not_ready():
 
 
 async def test_connections_that_have_not_said_hello_are_bounded(monkeypatch):
-    monkeypatch.setattr(sessions, "MAX_HANDSHAKES", 1)
+    monkeypatch.setattr(door, "MAX_HANDSHAKES", 1)
     with serving() as url:
         async with open_socket(f"{url}/v1/encode", proxy=None):
             assert (await close_after(url, "encode", hello())).code == Close.BUSY

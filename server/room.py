@@ -1,0 +1,158 @@
+"""A room: who sits where, and which frames go to whom. It runs no model, and has no sockets and no clock."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from contextcodec.server.metrics import Metrics
+from contextcodec.streaming.packing import Layout
+from contextcodec.streaming.profiles import Profile
+from contextcodec.streaming.protocol import SEATS, Caller, Close, Control, Left, SessionError, Voice
+from contextcodec.streaming.talkspurts import Packer, Speech, to_voice
+
+MAX_WAITING_PACKETS = 64
+BEHIND_S = 6
+"""A caller pings only after reading the last answer. So one who has not for this long is not keeping up."""
+_STALLED_S = 1.5
+"""A talkspurt that has had no packet for this long no longer holds a place."""
+_TURN_S = 10
+"""A talkspurt this long gives its place to a new one, so that two noisy microphones cannot shut out the room."""
+_BURST_FRAMES, _FRAMES_A_SECOND = 125, 30
+"""A talker may catch up on 5 s at once, and then send a fifth faster than real time."""
+
+
+class Outbox:
+    """What waits for one listener's socket. A newer notice replaces an older one on the same subject."""
+
+    def __init__(self, wake: Callable[[], None], metrics: Metrics) -> None:
+        self._wake, self._metrics = wake, metrics
+        self._notices: dict[int | str, Control] = {}
+        self._packets: list[tuple[int, Speech]] = []
+
+    def notify(self, subject: int | str, message: Control) -> None:
+        self._notices[subject] = message
+        self._wake()
+
+    def send(self, seat: int, speech: Speech) -> None:
+        if len(self._packets) == MAX_WAITING_PACKETS:
+            self._metrics.slow_listener.inc(len(self._packets.pop(0)[1].frames))
+        self._packets.append((seat, speech))
+        self._wake()
+
+    def forget(self, seat: int) -> None:
+        """Notices overtake packets, so a seat's old packets must not follow the news of its next caller."""
+        self._packets = [packet for packet in self._packets if packet[0] != seat]
+
+    def take(self, layout: Layout) -> Control | Voice | None:
+        # That a caller has left is told only after their last words.
+        for subject, notice in self._notices.items():
+            if not isinstance(notice, Left) or all(seat != subject for seat, _ in self._packets):
+                return self._notices.pop(subject)
+        if not self._packets:
+            return None
+        seat, speech = self._packets.pop(0)
+        return to_voice(speech, seat, layout)
+
+
+@dataclass
+class _Feed:
+    """One talkspurt on its way to one listener."""
+
+    started: float
+    latest: float
+    packer: Packer = field(default_factory=Packer)
+
+
+@dataclass(eq=False)
+class Member:
+    key: str = field(repr=False)
+    caller: Caller
+    profile: Profile
+    outbox: Outbox
+    pinged: float
+    dismiss: Callable[[SessionError], None]
+    feeds: dict[int, _Feed] = field(default_factory=dict)
+    talking: bool = False
+    spent_until: float = float("-inf")
+    """The time by which the frames sent so far are paid for."""
+
+
+class Room:
+    def __init__(self, metrics: Metrics, *, echo: bool = False) -> None:
+        self.members: dict[int, Member] = {}
+        self._metrics, self._echo = metrics, echo
+
+    def holder(self, key: str) -> Member | None:
+        return next((member for member in self.members.values() if member.key == key), None)
+
+    def enter(self, member: Member) -> None:
+        if old := self.holder(member.key):
+            self.leave(old)
+            old.dismiss(SessionError(Close.REPLACED, "this caller has joined again on another connection"))
+        seat = next(seat for seat in itertools.count() if seat not in self.members)
+        if seat >= SEATS:
+            raise SessionError(Close.ROOM_FULL, f"the room is full: it has {SEATS} seats")
+        member.caller = replace(member.caller, seat=seat)
+        for other in self.members.values():
+            member.outbox.notify(other.caller.seat, other.caller)
+            other.outbox.forget(seat)
+            other.outbox.notify(seat, member.caller)
+        if self._echo:
+            member.outbox.notify(seat + 1, Caller(seat + 1, member.caller.session, "Echo", False))
+        self.members[seat] = member
+
+    def leave(self, member: Member) -> None:
+        seat = member.caller.seat
+        if self.members.get(seat) is member:
+            del self.members[seat]
+            for other in self.members.values():
+                self._end_feed(other, seat)
+                other.outbox.notify(seat, Left(seat))
+
+    def update(self, member: Member, profile: Profile, muted: bool) -> None:
+        member.profile = profile
+        for seat in list(member.feeds)[profile.talkers :]:
+            self._end_feed(member, seat)
+        if muted != member.caller.muted:
+            member.caller = replace(member.caller, muted=muted)
+            for other in self._others(member):
+                other.outbox.notify(member.caller.seat, member.caller)
+
+    def speak(self, member: Member, speech: Speech, now: float) -> None:
+        spent_until = max(member.spent_until, now) + len(speech.frames) / _FRAMES_A_SECOND
+        if spent_until - now > _BURST_FRAMES / _FRAMES_A_SECOND:
+            self._metrics.too_fast.inc(len(speech.frames))
+            return
+        begins, member.talking, member.spent_until = not member.talking, not speech.last, spent_until
+        seat = member.caller.seat + self._echo
+        for listener in [member] if self._echo else self._others(member):
+            if now - listener.pinged > BEHIND_S:
+                self._metrics.slow_listener.inc(len(speech.frames))
+            elif feed := listener.feeds.get(seat) or self._new_feed(listener, seat, begins, now):
+                feed.latest = now
+                for packet in feed.packer.push(speech, listener.profile.frames):
+                    listener.outbox.send(seat, packet)
+                if speech.last:
+                    del listener.feeds[seat]
+            else:
+                self._metrics.talker_limit.inc(len(speech.frames))
+
+    def _others(self, member: Member) -> list[Member]:
+        """Nobody, for a member that has been replaced and whose socket has yet to close."""
+        seated = self.members.get(member.caller.seat) is member
+        return [other for other in self.members.values() if seated and other is not member]
+
+    def _new_feed(self, listener: Member, seat: int, begins: bool, now: float) -> _Feed | None:
+        if len(listener.feeds) >= listener.profile.talkers:
+            stalled = [other for other, feed in listener.feeds.items() if now - feed.latest > _STALLED_S]
+            overlong = [other for other, feed in listener.feeds.items() if begins and now - feed.started > _TURN_S]
+            if not stalled and not overlong:
+                return None
+            self._end_feed(listener, (stalled or overlong)[0])
+        feed = listener.feeds[seat] = _Feed(now, now)
+        return feed
+
+    def _end_feed(self, listener: Member, seat: int) -> None:
+        if feed := listener.feeds.pop(seat, None):
+            for packet in feed.packer.flush():
+                listener.outbox.send(seat, packet)

@@ -1,0 +1,214 @@
+"""One talker's adaptive jitter buffer.
+
+Its clock is the speaker's: `tick` is called for each 10 ms of output, and a packet's arrival is the count of ticks so
+far. So an uneven sound device counts as jitter, and drift between two devices as a slow change in transit time.
+Frame `n` plays at tick `4 * n + offset`. Every change of the offset bends the talker's rhythm, so it changes seldom.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple, TypeAlias
+
+from contextcodec.streaming.packing import LOST
+from contextcodec.streaming.protocol import frames_ahead
+from contextcodec.streaming.talkspurts import BLOCK_FRAMES, Speech
+
+TICK_MS, FRAME_TICKS, SECOND = 10, 4, 100
+_MAX_FRAMES = 250
+_HISTORY_S, _FLOOR_S, _RARE_S = 20, 3, 3
+"""Of the last 20 seconds that brought packets, the last 3 give the best transit, and the worst 3 are ignored."""
+_DRIFT = 500
+"""An old transit time is trusted less, by one tick in this many."""
+_FORGIVEN_FRAMES = 2
+"""Up to this many late frames are given up, once concealed. After more, the speech resumes where it stopped."""
+_MAX_GUESSES = 8
+_LONG_PAUSE = SECOND // 2
+_EXCESS = 3 * FRAME_TICKS
+"""With this much more delay than is needed, shedding starts without waiting for the talkspurt to end."""
+_PATIENCE = 3 * SECOND
+"""How long shedding looks for pauses before it drops speech."""
+_MAX_SKIPS = 4
+
+Decode: TypeAlias = Callable[[int, int | None], bool]
+"""Decodes the frame with this number, and says whether it was a pause. `LOST` is concealed. None is a guess: it is
+concealed on a copy of the decoder's state, since the frame may still come. Guesses in a row share the copy."""
+
+
+class Output(StrEnum):
+    FRAME = "frame"
+    """Start to play the frame that was decoded last."""
+    MORE = "more"
+    """Go on with that frame."""
+    NOISE = "noise"
+
+
+class _Entry(NamedTuple):
+    frame: int
+    lead: bool
+    last: bool
+
+
+@dataclass
+class _Second:
+    start: int
+    best: int
+    spread: int = 0
+
+
+class Transit:
+    """Finds the offset that packets need. A transit time is a packet's arrival less its last frame's place."""
+
+    def __init__(self) -> None:
+        self.target = self.latest = 0
+        self.margin = 1
+        """A tick for each frame of a packet: where packets are long, one packet in the way is a long wait too."""
+        self._seconds: deque[_Second] = deque(maxlen=_HISTORY_S)
+
+    def observe(self, now: int, first: int, count: int, last: bool) -> None:
+        self.latest = transit = now - FRAME_TICKS * (first + count - 1)
+        self.margin = max(self.margin, count) if last else count
+        if not self._seconds or now - self._seconds[-1].start >= SECOND:
+            self._seconds.append(_Second(now, transit))
+        second = self._seconds[-1]
+        second.best = min(second.best, transit)
+        floor = min(old.best + (now - old.start) // _DRIFT for old in list(self._seconds)[-_FLOOR_S:])
+        second.spread = max(second.spread, transit - floor)
+        spreads = sorted((old.spread for old in self._seconds), reverse=True)
+        jitter = spreads[_RARE_S] if len(spreads) > _RARE_S else self.margin
+        self.target = max(floor + jitter + self.margin, transit) + FRAME_TICKS * (self.margin - 1)
+
+
+class JitterBuffer:
+    def __init__(self, decode: Decode) -> None:
+        self.played = self.concealed = self.late = self.shed = 0
+        """Frames: played; made up; come too late or twice; and dropped to cut the delay or to keep to the bound."""
+        self.talking = False
+        self._decode, self._transit = decode, Transit()
+        self._frames: dict[int, _Entry] = {}
+        self._now = self._due = self._stopped = self._guesses = 0
+        self._next: int | None = None  # The frame that the decoder's state is ready for.
+        self._offset: int | None = None
+        self._shedding_since: int | None = None
+        self._heard = False
+
+    @property
+    def delay_ms(self) -> int:
+        """How long the newest packet's last frame waits here. It includes the time to fill a packet."""
+        return 0 if self._offset is None else TICK_MS * max(0, self._offset - self._transit.latest)
+
+    def push(self, speech: Speech) -> None:
+        # Numbers run on through silence, so the clock tells how often they have wrapped.
+        expected = (self._now - self._transit.latest) // FRAME_TICKS if self._heard else speech.first
+        first, count = expected + frames_ahead(speech.first, expected), len(speech.frames)
+        if not speech.lead:
+            self._transit.observe(self._now, first, count, speech.last)
+        elif not self._heard:
+            self._transit.latest = self._now - FRAME_TICKS * (first + count)
+        self._heard = True
+        for number, frame in enumerate(speech.frames, first):
+            if number in self._frames or (self._next is not None and number < self._next):
+                self.late += 1
+            else:
+                self._frames[number] = _Entry(frame, speech.lead, speech.last and number == first + count - 1)
+        while len(self._frames) > _MAX_FRAMES:
+            del self._frames[min(self._frames)]
+            self.shed += 1
+
+    def tick(self) -> Output:
+        """What the next 10 ms hold."""
+        if self._now < self._due:
+            output = Output.MORE
+        elif (self.talking and self._go_on()) or self._start():
+            output, self._due = Output.FRAME, self._now + FRAME_TICKS
+        else:
+            output = Output.NOISE
+        self._now += 1
+        return output
+
+    def _start(self) -> bool:
+        """Begin a talkspurt, if its time has come."""
+        while self._frames:
+            head = min(self._frames)
+            if head != self._next and head % BLOCK_FRAMES:
+                del self._frames[head]  # It depends on frames of its block that never came.
+                continue
+            if all(entry.lead for entry in self._frames.values()):
+                return False
+            error = abs(self._offset - self._transit.target) if self._offset is not None else 0
+            tolerance = self._transit.margin + (0 if self._now - self._stopped >= _LONG_PAUSE else FRAME_TICKS)
+            if self._offset is None or error > tolerance:
+                self._offset = self._transit.target
+            overdue = self._now - FRAME_TICKS * head - self._offset
+            if overdue < 0:
+                return False
+            if overdue and self._frames[head].lead:
+                self._take(head)
+                continue
+            self.talking, self._guesses = True, 0
+            self._play(head)
+            return True
+        return False
+
+    def _go_on(self) -> bool:
+        """Find the talkspurt's next 40 ms. False ends it."""
+        assert self._next is not None
+        if not self._frames and self._guesses < _MAX_GUESSES:
+            self._decode(self._next + self._guesses, None)
+            self._guesses += 1
+            self.concealed += 1
+            return True
+        if not self._frames or min(self._frames) - self._next > _MAX_GUESSES:
+            self._stop()
+            return False
+        number, guesses, self._guesses = self._next, self._guesses, 0
+        enough_delay = self._now - FRAME_TICKS * (number + guesses) >= self._transit.target - self._transit.margin
+        forgiven = guesses <= _FORGIVEN_FRAMES and enough_delay
+        for _ in range(guesses):
+            if number in self._frames and not (forgiven and self._can_pass(number, 1)):
+                break
+            self.late += number in self._frames
+            self._take(number)
+            number += 1
+        self._play(number)
+        return True
+
+    def _play(self, number: int) -> None:
+        """Decode this frame, or if there is delay to shed, a later one."""
+        for skips_left in reversed(range(_MAX_SKIPS)):
+            excess = self._now - FRAME_TICKS * number - self._transit.target
+            if excess < FRAME_TICKS:
+                self._shedding_since = None
+            elif self._shedding_since is None and excess >= _EXCESS + self._transit.margin:
+                self._shedding_since = self._now
+            shedding = self._shedding_since is not None
+            forced = self._shedding_since is not None and self._now - self._shedding_since >= _PATIENCE
+            while forced and excess >= FRAME_TICKS * (BLOCK_FRAMES + 1) and self._can_pass(number, BLOCK_FRAMES):
+                for _ in range(BLOCK_FRAMES):  # A whole block can go without being decoded.
+                    del self._frames[number]
+                    number, excess, self.shed = number + 1, excess - FRAME_TICKS, self.shed + 1
+            passable, arrived = self._can_pass(number, 1), number in self._frames
+            pause = self._take(number)
+            if not (shedding and skips_left and passable and (pause or forced)):
+                break
+            number, self.shed = number + 1, self.shed + 1
+        self._offset = self._now - FRAME_TICKS * number
+        self.played += arrived
+        self.concealed += not arrived
+
+    def _can_pass(self, number: int, count: int) -> bool:
+        """Whether these frames are here, and after them another of the same talkspurt."""
+        entries = [self._frames.get(at) for at in range(number, number + count)]
+        whole = count == 1 or number % BLOCK_FRAMES == 0
+        return whole and all(entry and not entry.last for entry in entries) and number + count in self._frames
+
+    def _take(self, number: int) -> bool:
+        entry = self._frames.pop(number, _Entry(LOST, False, False))
+        self._next = number + 1
+        if entry.last:
+            self._stop()
+        return self._decode(number, entry.frame)
+
+    def _stop(self) -> None:
+        self.talking, self._stopped = False, self._now

@@ -1,0 +1,59 @@
+"""A call's link: `https://HOST/#room=ID`. Whoever has the id may enter, so it stays out of every request's address."""
+
+import re
+import secrets
+from dataclasses import dataclass, field
+from urllib.parse import parse_qs, urlsplit
+
+from contextcodec.streaming.errors import CodecError
+
+ECHO = "echo"
+_ROOM = re.compile(f"[0-9a-f]{{32}}|{ECHO}")
+_ROUTE_LENGTH = 8
+_SECURE = {"http": False, "ws": False, "https": True, "wss": True}
+
+
+def is_room(room: str) -> bool:
+    return bool(_ROOM.fullmatch(room))
+
+
+def route(room: str) -> str:
+    """The part of an id that a proxy sees: enough to send a room's callers to one server, too little to enter."""
+    return room[:_ROUTE_LENGTH]
+
+
+@dataclass(frozen=True)
+class RoomLink:
+    secure: bool
+    server: str
+    """The host, with any port and any path below which the server is mounted."""
+    room: str = field(repr=False)
+    new: bool = False
+    """The address named no room, so this one was made up."""
+    token: str | None = field(default=None, repr=False)
+
+    @property
+    def page(self) -> str:
+        """The link to share. It never holds the token."""
+        return f"{'https' if self.secure else 'http'}://{self.server}/#room={self.room}"
+
+    @property
+    def socket(self) -> str:
+        return f"{'wss' if self.secure else 'ws'}://{self.server}/v1/rooms/{route(self.room)}"
+
+
+def parse_link(text: str) -> RoomLink:
+    """A room's link, or a server's address, which gets a new room."""
+    try:
+        parts = urlsplit(text.strip())
+        usable = parts.scheme in _SECURE and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise CodecError("give a room's link or a server's address, such as http://127.0.0.1:8000")
+    fields = {name: values[0] for name, values in parse_qs(parts.fragment, keep_blank_values=True).items()}
+    room = fields.get("room", secrets.token_hex(16))
+    if not is_room(room) or (parts.fragment and not fields.keys() & {"room", "token"}):
+        raise CodecError("the link is damaged: it should end in #room= and 32 letters and digits")
+    server = parts.netloc + parts.path.rstrip("/")
+    return RoomLink(_SECURE[parts.scheme], server, room, "room" not in fields, fields.get("token"))

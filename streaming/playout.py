@@ -1,0 +1,93 @@
+"""From packets to sound: a decoder, a jitter buffer and comfort noise for each talker, and their mix."""
+
+from collections import deque
+
+import numpy as np
+
+from contextcodec.streaming.arrays import Audio, level_dbfs
+from contextcodec.streaming.bundle import SAMPLE_RATE
+from contextcodec.streaming.engine import DecoderBank
+from contextcodec.streaming.jitter import TICK_MS, JitterBuffer, Output
+from contextcodec.streaming.packing import LOST
+
+TICK_SAMPLES = SAMPLE_RATE * TICK_MS // 1000
+_PAUSE_BELOW_DB, _PEAK_FALL_DB = 25, 0.1
+"""A pause is this far below the talker's recent peak, which falls by this much a frame."""
+_NOISE_FRAMES, _MAX_NOISE_DBFS, _NOISE_TAPS = 8, -45, 32
+_FADE = np.linspace(0, 1, 82, dtype=np.float32)[1:-1]
+_KNEE = 0.8
+
+
+class ComfortNoise:
+    """Noise with the level and tilt of the quietest recent frame: after a hangover, the talker's own background."""
+
+    def __init__(self) -> None:
+        self._recent: deque[tuple[float, float]] = deque(maxlen=_NOISE_FRAMES)
+        self._random = np.random.default_rng(0)
+        self._white = np.zeros(TICK_SAMPLES + _NOISE_TAPS - 1)
+
+    def learn(self, frame: Audio) -> None:
+        tilt = float(frame[1:] @ frame[:-1] / (frame @ frame + 1e-12))
+        self._recent.append((level_dbfs(frame), min(max(tilt, 0), 0.9)))
+
+    def tick(self) -> Audio:
+        if not self._recent:
+            return np.zeros(TICK_SAMPLES, np.float32)
+        level, tilt = min(self._recent)
+        taps = tilt ** np.arange(_NOISE_TAPS)
+        taps *= 10 ** (min(level, _MAX_NOISE_DBFS) / 20) / np.linalg.norm(taps)
+        self._white = np.concatenate([self._white[TICK_SAMPLES:], self._random.standard_normal(TICK_SAMPLES)])
+        return np.convolve(self._white, taps, "valid").astype(np.float32)
+
+
+class Playout:
+    """One talker. It takes two rows of `bank`: the decoder's state, and the copy on which it guesses."""
+
+    def __init__(self, bank: DecoderBank) -> None:
+        self.buffer = JitterBuffer(self._decode)
+        self._bank, self._noise = bank, ComfortNoise()
+        self._row, self._spare = (bank.open(bank.layout.bitrates[-1]) for _ in range(2))
+        self._frame = self._output = np.zeros(TICK_SAMPLES, np.float32)
+        self._peak_dbfs = -100.0
+        self._decoded = 0  # In this tick.
+        self._number = -1
+        self._guessing = self._in_noise = self._seam = False
+
+    def close(self) -> None:
+        self._bank.close(self._row)
+        self._bank.close(self._spare)
+
+    def tick(self) -> Audio:
+        self._decoded, self._seam = 0, False
+        noise = self.buffer.tick() is Output.NOISE
+        if noise:
+            output = self._noise.tick()
+        else:
+            output, self._frame = self._frame[:TICK_SAMPLES].copy(), self._frame[TICK_SAMPLES:]
+        if noise != self._in_noise or (not noise and (self._seam or self._decoded > 1)):
+            # The last samples, backwards, carry on from the last value. Fading from them leaves no click.
+            output[: len(_FADE)] = _FADE * output[: len(_FADE)] + (1 - _FADE) * self._output[::-1][: len(_FADE)]
+        self._output, self._in_noise = output, noise
+        return output
+
+    def _decode(self, number: int, frame: int | None) -> bool:
+        if frame is None and not self._guessing:
+            self._bank.copy(self._row, self._spare)
+        self._seam |= number != self._number + 1
+        self._guessing, self._number, self._decoded = frame is None, number, self._decoded + 1
+        row = self._spare if frame is None else self._row
+        self._bank.seek(row, number)
+        self._frame = self._bank.step([row], np.array([LOST if frame is None else frame], np.int64))[0]
+        level = level_dbfs(self._frame)
+        if frame not in (None, LOST):
+            self._noise.learn(self._frame)
+            self._peak_dbfs = max(level, self._peak_dbfs - _PEAK_FALL_DB)
+        return level < self._peak_dbfs - _PAUSE_BELOW_DB
+
+
+def mix(voices: list[Audio]) -> Audio:
+    """The sum of one tick from each talker. What would clip is rounded off; the rest is untouched."""
+    total = sum(voices, np.zeros(TICK_SAMPLES, np.float32))
+    over = np.maximum(np.abs(total) - _KNEE, 0)
+    mixed: Audio = total - np.sign(total) * (over - (1 - _KNEE) * np.tanh(over / (1 - _KNEE)))
+    return mixed

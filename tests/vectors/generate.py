@@ -1,0 +1,164 @@
+"""Writes the vectors that the Python and the JavaScript must both pass. Run it after a deliberate change of logic.
+
+Each file is a list of cases with a `name`, an `input` and the `expected` result. `RUNNERS` maps an input to its result.
+"""
+
+import dataclasses
+import json
+import random
+from pathlib import Path
+
+from contextcodec.streaming.bundle import Manifest
+from contextcodec.streaming.jitter import JitterBuffer
+from contextcodec.streaming.packing import LOST, RATE_SHIFT, Layout
+from contextcodec.streaming.profiles import ProfileChooser
+from contextcodec.streaming.protocol import serialise
+from contextcodec.streaming.suppression import Detector, Suppressor
+from contextcodec.streaming.talkspurts import Packer, Speech, to_voice
+
+FOLDER = Path(__file__).parent
+BITRATES = [500, 1000]
+SYMBOL_BITS = [
+    [[6] + [2] * 8, [4] + [2] * 8, [4] + [2] * 8, [4] + [2] * 7],
+    [[8] + [2] * 18, [5, 3] + [2] * 16, [5, 3] + [2] * 16, [5, 3] + [2] * 14],
+]
+
+
+def _plain(speech):
+    return {**dataclasses.asdict(speech), "frames": list(speech.frames)}
+
+
+def _speech(fields):
+    return Speech(**{**fields, "frames": tuple(fields["frames"])})
+
+
+def run_voice(given):
+    """Each frame's symbols, to a voice message in hexadecimal."""
+    layout = Layout(Manifest("", 16000, 640, 320, given["bitrates"], given["symbol_bits"], 19, 0, 0, 0, "", []))
+    rate, frames = layout.rate_index(given["bitrate"]), []
+    for number, symbols in enumerate(given["symbols"], given["first"]):
+        frame = 0
+        for symbol, width in zip(symbols, given["symbol_bits"][rate][number % 4], strict=True):
+            frame = frame << width | symbol
+        frames.append(frame | rate << RATE_SHIFT)
+    speech = Speech(given["first"], given["bitrate"], tuple(frames), given["lead"], given["last"])
+    return serialise(to_voice(speech, given["seat"], layout), given["bitrates"]).hex()
+
+
+def run_sending(given):
+    """Each frame's two levels, through detector, suppressor and packer. A frame's value is its number."""
+    detector, suppressor, packer, sent = Detector(), Suppressor(), Packer(), []
+    for number, (levels, bitrate) in enumerate(zip(given["levels"], given["bitrates"], strict=True)):
+        for run in suppressor.push(number, bitrate, number, detector.is_speech(levels)):
+            sent += [[number, _plain(packet)] for packet in packer.push(run, given["size"])]
+    return sent
+
+
+def run_jitter(given):
+    """Packets, each pushed just before its tick. A frame is a pause if its value is odd.
+
+    `output` has the first letter of each tick's output, and `decoded` has [tick, number, frame] for each call.
+    """
+    decoded, output, arrivals = [], "", list(given["arrivals"])
+
+    def decode(number, frame):
+        decoded.append([len(output), number, frame])
+        return frame not in (None, LOST) and frame % 2 == 1
+
+    buffer = JitterBuffer(decode)
+    for tick in range(given["ticks"]):
+        while arrivals and arrivals[0][0] <= tick:
+            buffer.push(_speech(arrivals.pop(0)[1]))
+        output += buffer.tick().value[0]
+    counts = {name: getattr(buffer, name) for name in ("played", "concealed", "late", "shed", "delay_ms")}
+    return {"output": output, "decoded": decoded, **counts}
+
+
+def run_profiles(given):
+    """[round trip in ms, busy] for each ping, to the profile after it."""
+    chooser = ProfileChooser()
+    return [chooser.observe(round_trip, busy).name for round_trip, busy in given]
+
+
+RUNNERS = {"voice": run_voice, "sending": run_sending, "jitter": run_jitter, "profiles": run_profiles}
+
+
+def _voice_cases(chance):
+    for bitrate, widths in zip(BITRATES, SYMBOL_BITS, strict=True):
+        for first, count in ((0, 1), (5, 1), (3, 2), (8, 4), (4094, 10), (1234, 25)):
+            symbols = [[chance.getrandbits(bits) for bits in widths[at % 4]] for at in range(first, first + count)]
+            flags = {"seat": chance.randrange(8), "lead": chance.random() < 0.4, "last": chance.random() < 0.4}
+            model = {"bitrates": BITRATES, "symbol_bits": SYMBOL_BITS}
+            given = {**model, "bitrate": bitrate, "first": first, "symbols": symbols, **flags}
+            yield f"{count} frames from {first} at {bitrate}", given
+
+
+def _sending_cases(chance):
+    for size, background in ((1, -60), (2, -100), (4, -50), (10, -60), (10, -30)):
+        levels = []
+        for number in range(260):
+            loud = 10 <= number < 30 or 151 <= number < 170 or 176 <= number < 180 or number == 222
+            hiss = 8 * (number == 200)
+            levels.append([(-20 if loud else background) + chance.randrange(3), background - 4 + hiss])
+        bitrates = [1000 if number < 164 else 500 for number in range(260)]
+        yield f"{size} a packet over {background} dBFS", {"size": size, "levels": levels, "bitrates": bitrates}
+
+
+def _arrivals(frames, size, talks, delay, start=0, pause=lambda number: number % 25 >= 20):
+    suppressor, packer, arrivals, latest = Suppressor(), Packer(), [], 0
+    for at in range(frames):
+        for run in suppressor.push(start + at, 1000, 2 * at + pause(at), talks(at)):
+            for packet in packer.push(run, size):
+                if (ticks := delay(at)) is not None:
+                    latest = max(latest, 4 * at + ticks)
+                    arrivals.append([latest, {**_plain(packet), "first": packet.first % 4096}])
+    return {"ticks": 4 * frames + 100, "arrivals": arrivals}
+
+
+def _jitter_cases(chance):
+    def spurts(at):
+        return 3 <= at % 57 < 30
+
+    def always(_at):
+        return True
+
+    def stall(at):
+        return 3 + max(0, 4 * (80 - at)) * (at >= 30)
+
+    yield "steady talkspurts across the wrap", _arrivals(130, 1, spurts, lambda at: 3, start=4040)
+    yield "long packets with jitter", _arrivals(250, 10, spurts, lambda at: 30 + chance.randrange(14))
+    yield "heavy jitter", _arrivals(200, 1, spurts, lambda at: chance.randrange(16))
+    yield "one late frame", _arrivals(50, 1, always, lambda at: 3 + 4 * (at == 30))
+    yield "loss", _arrivals(120, 1, always, lambda at: None if chance.random() < 0.15 or 60 < at < 75 else 3)
+    yield "joining in mid-block", _arrivals(30, 1, always, lambda at: 3 if at > 5 else None)
+    yield "a stall in speech with pauses", _arrivals(200, 1, always, stall)
+    yield "a stall in speech with none", _arrivals(200, 2, always, stall, pause=lambda at: False)
+    yield "a stall over talkspurts", _arrivals(200, 4, spurts, stall)
+    yield "a slow sender", _arrivals(200, 1, spurts, lambda at: at // 15)
+    yield "a fast sender", _arrivals(200, 1, always, lambda at: 30 - at // 8)
+    yield "a flood", _arrivals(300, 10, always, lambda at: 1 - 4 * at)
+    twice = _arrivals(20, 2, always, lambda at: 3)
+    yield "every packet twice", {**twice, "arrivals": [arrival for arrival in twice["arrivals"] for _ in range(2)]}
+
+
+def _profile_cases(_chance):
+    for round_trip in (2, 150, 300, 750):
+        yield f"a steady {round_trip} ms", [[round_trip, True]] * 3
+    yield "one stall", [[2, True], [2100, True], [3, True]]
+    yield "a slow start", [[900, False], [20, False]]
+    queue = [[150, True], [500, True], [900, True], [1100, True], [600, True]]
+    yield "a queue, silence, calm and the queue again", queue + [[150, False]] * 20 + ([[150, True]] * 20 + queue) * 2
+
+
+def main():
+    makers = {"voice": _voice_cases, "sending": _sending_cases, "jitter": _jitter_cases, "profiles": _profile_cases}
+    for kind, make in makers.items():
+        cases = [
+            {"name": name, "input": given, "expected": RUNNERS[kind](given)} for name, given in make(random.Random(1))
+        ]
+        lines = ",\n".join(json.dumps(case, separators=(",", ":")) for case in cases)
+        (FOLDER / f"{kind}.json").write_text(f"[\n{lines}\n]\n")
+
+
+if __name__ == "__main__":
+    main()
