@@ -1,0 +1,100 @@
+// The bundle's two graphs on onnxruntime-web. streaming/bundle.py describes their inputs.
+
+import { Layout, rateOf } from "../core/packing.js";
+import { env, InferenceSession, Tensor } from "../vendor/onnxruntime/ort.wasm.bundle.min.mjs";
+
+const WARM_UP_FRAMES = 12; // The first runs allocate and compile, and would hold up the first word.
+
+const scalar = (value) => new Tensor("int32", Int32Array.of(value), [1]);
+const row = (values) => new Tensor(values, [1, values.length]);
+
+function isFinite(values) {
+  let sum = 0;
+  for (let index = 0; index < values.length; index++) sum += values[index];
+  return Number.isFinite(sum);
+}
+
+/** The weights, which every stream shares. One step may run at a time. */
+export class Codec {
+  busyMs = 0;
+
+  constructor(manifest, encoderGraph, decoderGraph) {
+    Object.assign(this, { manifest, encoderGraph, decoderGraph, layout: new Layout(manifest) });
+  }
+
+  static async load(manifest, { runtime, encoder, decoder }) {
+    Object.assign(env.wasm, { wasmBinary: runtime, numThreads: 1, proxy: false });
+    const options = { executionProviders: ["wasm"], logSeverityLevel: 3 };
+    const graphs = [await InferenceSession.create(encoder, options), await InferenceSession.create(decoder, options)];
+    env.wasm.wasmBinary = undefined;
+    const codec = new Codec(manifest, ...graphs);
+    await codec.roundtrip(new Float32Array(WARM_UP_FRAMES * manifest.frame_samples), 0);
+    return codec;
+  }
+
+  /** A whole signal through both directions. Returns as many samples, in line with it, and the size of its frames. */
+  async roundtrip(samples, rate) {
+    const { frame_samples: size, lag_samples: lag } = this.manifest;
+    const audio = new Float32Array(Math.ceil((samples.length + lag) / size) * size);
+    audio.set(samples);
+    const [encoder, decoder, frames] = [new Encoder(this), new Decoder(this), []];
+    for (let number = 0; number * size < audio.length; number++) {
+      frames.push(await encoder.encode(audio.subarray(number * size, (number + 1) * size), number, rate));
+      audio.set(await decoder.decode(frames[number], number), number * size);
+    }
+    return { samples: audio.slice(lag, lag + samples.length), bytes: this.layout.pack(frames, 0, rate).length };
+  }
+}
+
+class Stream {
+  #graph;
+  #state;
+
+  constructor(codec, graph, stateSize) {
+    this.codec = codec;
+    this.#graph = graph;
+    this.#state = new Float32Array(stateSize);
+  }
+
+  async advance(inputs, phase, rate, name) {
+    const started = performance.now();
+    const outputs = await this.#graph.run({ ...inputs, phase: scalar(phase), rate: scalar(rate), state: row(this.#state) });
+    this.#state = outputs.next_state.data;
+    // Recurrent state would keep a NaN for the rest of the call, so such a stream starts afresh.
+    if (!isFinite(this.#state)) for (const output of Object.values(outputs)) output.data.fill(0);
+    this.codec.busyMs += performance.now() - started;
+    return outputs[name].data;
+  }
+}
+
+export class Encoder extends Stream {
+  constructor(codec) {
+    super(codec, codec.encoderGraph, codec.manifest.encoder_state);
+  }
+
+  /** One frame's samples to the frame with this number. `rate` may change only at phase 0. */
+  async encode(samples, number, rate) {
+    const { layout } = this.codec;
+    const phase = number % layout.phases;
+    const audio = samples.map((sample) => Math.min(1, Math.max(-1, sample)) || 0);
+    return layout.join(await this.advance({ audio: row(audio) }, phase, rate, "symbols"), phase, rate);
+  }
+}
+
+export class Decoder extends Stream {
+  #rate = 0;
+
+  constructor(codec) {
+    super(codec, codec.decoderGraph, codec.manifest.decoder_state);
+  }
+
+  /** The samples of the frame with this number. Null conceals a lost frame. */
+  decode(frame, number) {
+    const { layout } = this.codec;
+    const phase = number % layout.phases;
+    if (frame !== null) this.#rate = rateOf(frame);
+    const symbols = row(layout.split(frame ?? 0n, phase, this.#rate));
+    const lost = new Tensor("bool", Uint8Array.of(frame === null), [1]);
+    return this.advance({ symbols, lost }, phase, this.#rate, "audio");
+  }
+}
