@@ -14,11 +14,11 @@ class Duplex extends AudioWorkletProcessor {
   #scratch = new Float32Array(SAMPLE_RATE);
   #worker = null;
   #unanswered = 0;
+  #started = false;
   #tick = {
     samples: new Float32Array(TICK_SAMPLES),
     peak: 0, // Before resampling, which would hide clipping.
-    played: 0,
-    slack: Infinity, // The least that playback had in hand since the last tick.
+    slack: 0, // The least that playback had in hand since the last tick.
     starved: 0, // Samples of silence that stood in for playback that came late.
     dropped: 0,
   };
@@ -46,9 +46,9 @@ class Duplex extends AudioWorkletProcessor {
   #play(output) {
     const samples = this.#scratch.subarray(0, this.#up.inputFor(output.length));
     const count = this.#queued.read(samples);
-    this.#tick.played += count;
+    this.#started ||= count > 0;
     this.#tick.slack = Math.min(this.#tick.slack, this.#queued.length);
-    if (this.#tick.played) this.#tick.starved += samples.length - count;
+    if (this.#started) this.#tick.starved += samples.length - count;
     output.set(this.#up.push(samples, output.length));
   }
 
@@ -65,7 +65,7 @@ class Duplex extends AudioWorkletProcessor {
         tick.dropped += TICK_SAMPLES;
       }
       tick.peak = 0;
-      tick.slack = Infinity;
+      tick.slack = this.#queued.length;
     }
   }
 }

@@ -1,34 +1,40 @@
 import { SAMPLE_RATE, TICK_SAMPLES } from "./clock.js";
+import { keepRecent } from "./recent.js";
 
-const samplesIn = (ms) => (ms * SAMPLE_RATE) / 1000;
-
-const [FIRST, LEAST, MOST] = [30, 15, 250].map(samplesIn);
-const [RISE, MARGIN] = [5, 3].map(samplesIn);
-const WINDOW_TICKS = samplesIn(2000) / TICK_SAMPLES;
+const MARGIN = (5 * SAMPLE_RATE) / 1000;
+const SECOND_TICKS = SAMPLE_RATE / TICK_SAMPLES;
+const REMEMBERED_SECONDS = 4;
 
 /**
- * How far the worker writes ahead of the speaker. It must cover the device's block, which is 3 ms on one machine and
- * 100 on another, and the time to decode. So it rises when playback runs dry, and gives back what goes unused.
+ * How far the worker writes ahead of the speaker. That must cover the device's block, which is 3 ms on one machine
+ * and 100 on another, and the time to decode. It grows by itself when playback runs dry, since late samples are
+ * played late and not dropped. This keeps a small margin over the worst of the last seconds, and gives back the rest.
  */
 export class Lead {
-  samples = FIRST;
-  #written = 0;
-  #starved = 0;
+  #slacks = [];
   #slack = Infinity;
   #ticks = 0;
+  #excess = -4 * MARGIN;
 
-  /** How many samples to write in answer to a tick of the audio thread. */
-  due({ played, slack, starved }) {
+  /**
+   * How many samples to write for a tick that had `slack` in hand. None means that the tick is not played at all.
+   * Any other change cuts or pads the sound, so it waits until all is `quiet`.
+   */
+  due(slack, quiet) {
     this.#slack = Math.min(this.#slack, slack);
-    if (starved > this.#starved) {
-      this.samples = Math.min(MOST, this.samples + RISE);
-      [this.#starved, this.#slack, this.#ticks] = [starved, Infinity, 0];
-    } else if (++this.#ticks === WINDOW_TICKS) {
-      this.samples = Math.max(LEAST, this.samples - Math.max(0, Math.floor((this.#slack - MARGIN) / 2)));
-      [this.#slack, this.#ticks] = [Infinity, 0];
+    if (++this.#ticks % SECOND_TICKS === 0) {
+      keepRecent(this.#slacks, this.#slack, REMEMBERED_SECONDS);
+      this.#excess = Math.min(...this.#slacks) - MARGIN;
+      this.#slack = Infinity;
     }
-    const count = Math.max(0, played + this.samples - this.#written);
-    this.#written += count;
-    return count;
+    let cut = 0;
+    if (this.#excess >= TICK_SAMPLES) cut = TICK_SAMPLES;
+    else if (quiet) cut = this.#excess;
+    if (cut) {
+      this.#excess -= cut;
+      this.#slack -= cut;
+      this.#slacks = this.#slacks.map((old) => old - cut);
+    }
+    return TICK_SAMPLES - cut;
   }
 }

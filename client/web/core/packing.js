@@ -1,6 +1,7 @@
 // Symbols to frames, and frames to bytes, as in streaming/packing.py. A frame is a BigInt: its symbols fill the low
 // bits, the first symbol highest, and the index of its bit rate sits above them.
 
+export const LOST = -1;
 const RATE_SHIFT = 60n;
 
 export const rateOf = (frame) => Number(frame >> RATE_SHIFT);

@@ -1,9 +1,10 @@
 // Starts the page.
 
+import { callSettings, setUpCall } from "./call.js";
 import { $, formatBytes, setText } from "./dom.js";
 import { setUpHear } from "./hear.js";
 import { explain } from "./notice.js";
-import { readSettings, refreshMicrophones, setUpSettings } from "./settings.js";
+import { refreshMicrophones, setUpSettings } from "./settings.js";
 import { Studio } from "./studio.js";
 import { setUpTabs } from "./tabs.js";
 
@@ -35,10 +36,11 @@ function obstacle() {
 }
 
 setUpTabs();
-setUpSettings({ bitrates: codec.manifest.bitrates, profiles: [] }, (name) => {
+setUpSettings(codec.manifest, (name) => {
   if (MICROPHONE_SETTINGS.includes(name)) studio.reopenMicrophone();
-  studio.tell("adjust", readSettings());
+  studio.tell("adjust", callSettings());
 });
+setUpCall(studio);
 setUpHear(studio);
 
 if (obstacle()) {

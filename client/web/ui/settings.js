@@ -1,6 +1,7 @@
 // The caller's choices. The form holds them, and the browser remembers them. The token is not among them.
 
 import { listMicrophones } from "../audio/devices.js";
+import { PROFILES } from "../core/profiles.js";
 import { $ } from "./dom.js";
 
 const KEY = "contextcodec settings";
@@ -43,9 +44,12 @@ export async function refreshMicrophones() {
 }
 
 /** `onChange` gets the name of the setting that changed. */
-export function setUpSettings({ bitrates, profiles }, onChange) {
+export function setUpSettings({ bitrates, frame_samples: frameSamples, sample_rate: sampleRate }, onChange) {
   field("bitrate").append(...[...bitrates].reverse().map((bitrate) => new Option(`${bitrate} bit/s`, bitrate)));
-  field("profile").append(...profiles.map(({ name, label }) => new Option(label, name)));
+  for (const { name, frames } of PROFILES) {
+    const packetMs = (1000 * frames * frameSamples) / sampleRate;
+    field("profile").append(new Option(`${name[0].toUpperCase()}${name.slice(1)}, ${packetMs} ms packets`, name));
+  }
   const saved = recall();
   for (const name of FIELDS) {
     const offered = field(name).options ? [...field(name).options].some(({ value }) => value === `${saved[name]}`) : true;

@@ -3,7 +3,7 @@
 import { Devices } from "../audio/devices.js";
 import { Fault } from "../core/fault.js";
 import { showLevel } from "./meter.js";
-import { dismiss, explain } from "./notice.js";
+import { dismiss, explain, LINK_NOTICES } from "./notice.js";
 import { readSettings, refreshMicrophones } from "./settings.js";
 
 const PROMPT_PATIENCE_MS = 3000;
@@ -22,9 +22,11 @@ export class Studio extends EventTarget {
 
   load(codec) {
     this.#worker = new Worker(new URL("../worker/main.js", import.meta.url), { type: "module" });
-    this.#worker.onmessage = ({ data }) => this.#fire(data.type, data);
+    this.#worker.onmessage = ({ data }) => {
+      if (data.type === "fault") this.#fail(data);
+      this.#fire(data.type, data);
+    };
     this.#worker.onerror = ({ message }) => this.#fail(new Fault("internal", message));
-    this.on("fault", (fault) => this.#fail(fault));
     this.on("level", ({ peak }) => this.activity && showLevel(peak));
     this.on("loaded", () => {
       this.ready = true;
@@ -67,7 +69,7 @@ export class Studio extends EventTarget {
     this.devices.close();
     this.activity = this.devices = null;
     this.tell("stop");
-    dismiss("microphonePrompt", "lost");
+    dismiss("microphonePrompt", ...LINK_NOTICES);
     showLevel(null);
     this.#fire("change");
   }

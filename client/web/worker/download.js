@@ -2,10 +2,11 @@
 // The HTTP cache is not enough: it drops large files first, and Chromium bypasses it under a self-signed certificate.
 
 import { Fault } from "../core/fault.js";
+import { hex } from "../core/links.js";
 
 async function digest(parts) {
   const hash = await crypto.subtle.digest("SHA-256", await new Blob(parts).arrayBuffer());
-  return Array.from(new Uint8Array(hash, 0, 8), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  return hex(new Uint8Array(hash, 0, 8));
 }
 
 async function download(url, size, onBytes) {

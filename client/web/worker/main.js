@@ -1,10 +1,11 @@
 // The worker: the codec, the room's socket and all timing, away from the page's own thread.
 //
-// An activity (a call or a recording) has `capture(samples)`, `play(count)`, `report()` and `end()`. The audio
+// An activity (a call or a recording) has `capture(samples)`, `play()`, `quiet`, `report()` and `end()`. The audio
 // thread's ticks drive it, since browsers slow the timers of a tab in the background but not its sound.
 
 import { Fault } from "../core/fault.js";
 import { Lead } from "../core/lead.js";
+import { Call } from "./call.js";
 import { Codec } from "./codec.js";
 import { fetchCodec } from "./download.js";
 import { Recording } from "./recording.js";
@@ -32,14 +33,19 @@ function drive(activity, port) {
   async function onTick(tick) {
     if (running?.port !== port) return;
     // Playback goes first: it has a deadline, and the microphone's samples can wait.
-    const samples = await activity.play(lead.due(tick));
+    const samples = new Float32Array(lead.due(tick.slack, activity.quiet));
+    if (samples.length) {
+      // The end is kept, since it may hold the start of a talkspurt.
+      const sound = (await activity.play()).subarray(-samples.length);
+      samples.set(sound, samples.length - sound.length);
+    }
     port.postMessage(samples);
     await activity.capture(tick.samples);
     peak = Math.max(peak, tick.peak);
     if (++ticks % REPORT_TICKS) return;
     tell("level", { peak });
     peak = 0;
-    activity.report({ lead: lead.samples, starved: tick.starved, dropped: tick.dropped });
+    activity.report({ queued: tick.slack, starved: tick.starved, dropped: tick.dropped });
   }
 
   running = { activity, port };
@@ -59,7 +65,7 @@ const orders = {
   },
 
   start({ activity, port, ...terms }) {
-    drive(new Recording(codec, tell), port);
+    drive(activity === "call" ? new Call(codec, tell, terms) : new Recording(codec, tell), port);
   },
 
   adjust(settings) {

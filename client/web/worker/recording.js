@@ -1,9 +1,10 @@
-import { SAMPLE_RATE } from "../core/clock.js";
+import { SAMPLE_RATE, TICK_SAMPLES } from "../core/clock.js";
 
 const [LEAST_SECONDS, MOST_SECONDS] = [0.2, 10];
 
 /** Hear yourself: keeps what the microphone gives, and then runs it through the codec at each bit rate. */
 export class Recording {
+  quiet = true;
   #samples = new Float32Array(MOST_SECONDS * SAMPLE_RATE);
   #length = 0;
   #codec;
@@ -14,8 +15,8 @@ export class Recording {
     this.#tell = tell;
   }
 
-  play(count) {
-    return new Float32Array(count);
+  play() {
+    return new Float32Array(TICK_SAMPLES);
   }
 
   capture(samples) {
@@ -33,8 +34,8 @@ export class Recording {
     const takes = [];
     if (samples.length >= LEAST_SECONDS * SAMPLE_RATE) {
       takes.push({ bitrate: null, samples, bytes: 2 * samples.length });
-      for (const [rate, bitrate] of [...this.#codec.layout.bitrates.entries()].reverse()) {
-        takes.push({ bitrate, ...(await this.#codec.roundtrip(samples, rate)) });
+      for (const bitrate of [...this.#codec.layout.bitrates].reverse()) {
+        takes.push({ bitrate, ...(await this.#codec.roundtrip(samples, bitrate)) });
       }
     }
     this.#tell("takes", { takes });

@@ -1,0 +1,45 @@
+// Runs of a talker's frames, and their gathering into packets, as in streaming/talkspurts.py.
+//
+// A run is { first, bitrate, frames, lead, last }. docs/protocol.md explains the two flags.
+
+export const BLOCK_FRAMES = 4;
+export const FRAME_NUMBERS = 4096;
+const MAX_PACKET_FRAMES = 25;
+
+/** Never negative, unlike `%`. */
+export const modulo = (value, size) => ((value % size) + size) % size;
+
+/** How far a frame's number is beyond the expected one, given that numbers wrap. */
+export const framesAhead = (number, expected) =>
+  modulo(number - expected + FRAME_NUMBERS / 2, FRAME_NUMBERS) - FRAME_NUMBERS / 2;
+
+const continues = (held, speech) =>
+  framesAhead(speech.first, held.first) === held.frames.length &&
+  speech.bitrate === held.bitrate &&
+  held.frames.length + speech.frames.length <= MAX_PACKET_FRAMES;
+
+/** Holds frames until they fill a packet. */
+export class Packer {
+  #held = null;
+
+  /** The packets that are now complete: those of `size` frames or more, and any that cannot grow. */
+  push(speech, size) {
+    const [packets, held] = [[], this.#held];
+    if (held && continues(held, speech)) {
+      speech = { ...speech, first: held.first, frames: [...held.frames, ...speech.frames] };
+    } else if (held) {
+      packets.push(held);
+    }
+    this.#held = null;
+    if (speech.last || speech.frames.length >= size) packets.push(speech);
+    else this.#held = speech;
+    return packets;
+  }
+
+  /** Whatever is held, as the end of its talkspurt. */
+  flush() {
+    const held = this.#held;
+    this.#held = null;
+    return held ? [{ ...held, last: true }] : [];
+  }
+}

@@ -1,0 +1,69 @@
+import { SAMPLE_RATE, TICK_SAMPLES } from "../core/clock.js";
+import { mix, Playout } from "../core/playout.js";
+import { Decoder } from "./codec.js";
+
+const FAREWELL_TICKS = (3 * SAMPLE_RATE) / TICK_SAMPLES; // Someone who has left may still have words in the buffer.
+const MAX_LEAVING = 8;
+const MAX_WAITING_PACKETS = 512;
+
+/** The other callers, and their mix. */
+export class Mixer {
+  /** By seat. */
+  callers = new Map();
+  /** Frames, of all talkers so far. `overflowed` ones came while no sound was being played. */
+  counts = { played: 0, concealed: 0, late: 0, shed: 0, overflowed: 0 };
+  #codec;
+  #leaving = [];
+  #waiting = [];
+
+  constructor(codec) {
+    this.#codec = codec;
+  }
+
+  get quiet() {
+    return !this.#everyone.some(({ playout }) => playout.buffer.talking);
+  }
+
+  get #everyone() {
+    return [...this.callers.values(), ...this.#leaving];
+  }
+
+  receive({ type, seat, ...fields }) {
+    const caller = this.callers.get(seat);
+    if (type === "voice" && caller) {
+      // A jitter buffer takes packets only between ticks.
+      this.#waiting.push([caller.playout.buffer, fields]);
+      if (this.#waiting.length > MAX_WAITING_PACKETS) this.counts.overflowed += this.#waiting.shift()[1].frames.length;
+    } else if (type === "caller" && caller?.session === fields.session) {
+      Object.assign(caller, { name: fields.name, muted: fields.muted });
+    } else if (type === "caller") {
+      this.#dismiss(seat);
+      const { session, name, muted } = fields;
+      this.callers.set(seat, { seat, session, name, muted, playout: new Playout(new Decoder(this.#codec)) });
+    } else if (type === "left") {
+      this.#dismiss(seat);
+    } else if (type === "joined") {
+      for (const taken of [...this.callers.keys()]) this.#dismiss(taken); // The room now says who is still there.
+    }
+  }
+
+  async tick() {
+    for (const [buffer, speech] of this.#waiting.splice(0)) buffer.push(speech);
+    const voices = [];
+    for (const { playout } of this.#everyone) {
+      voices.push(await playout.tick());
+      for (const name of ["played", "concealed", "late", "shed"]) {
+        this.counts[name] += playout.buffer[name];
+        playout.buffer[name] = 0;
+      }
+    }
+    this.#leaving = this.#leaving.filter((caller) => caller.ticksLeft-- > 0 || caller.playout.buffer.talking);
+    return mix(voices);
+  }
+
+  #dismiss(seat) {
+    if (!this.callers.has(seat)) return;
+    this.#leaving = [...this.#leaving, { ...this.callers.get(seat), ticksLeft: FAREWELL_TICKS }].slice(-MAX_LEAVING);
+    this.callers.delete(seat);
+  }
+}

@@ -1,0 +1,77 @@
+"""A sound card for tests and benchmarks: a PulseAudio of our own, with null sinks for the microphone and the speaker."""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+ONLY_PULSEAUDIO = "pcm.default { type pulse }\n"
+"""An ALSA configuration that hides the machine's real sound cards."""
+
+
+@dataclass
+class SoundCard:
+    """What is played to the sink `mouth` reaches the default input. The default output is the sink `ear`."""
+
+    env: dict[str, str]
+    daemon: subprocess.Popen[bytes]
+
+    @contextmanager
+    def saying(self, path: Path, sink: str = "mouth") -> Iterator[subprocess.Popen[bytes]]:
+        with self._running(["paplay", "-d", sink, "--latency-msec=200", str(path)]) as player:
+            yield player
+
+    def say(self, path: Path, sink: str = "mouth") -> None:
+        with self.saying(path, sink) as player:
+            player.wait()
+
+    @contextmanager
+    def recording(self, path: Path) -> Iterator[None]:
+        """The speaker's sound, to a WAV file at 16 kHz."""
+        form = ["--rate=16000", "--channels=1", "--file-format=wav", "--latency-msec=50"]
+        with self._running(["parecord", "-d", "ear.monitor", *form, str(path)]):
+            while not path.exists() or path.stat().st_size < 1000:
+                assert self.daemon.poll() is None
+                time.sleep(0.02)
+            yield
+
+    def control(self, *arguments: str) -> str:
+        return subprocess.check_output(["pactl", *arguments], env=self.env, text=True)
+
+    @contextmanager
+    def _running(self, command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
+        with subprocess.Popen(command, env=self.env) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+
+@contextmanager
+def private_sound_card(rate: int = 48000) -> Iterator[SoundCard]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:  # Short, since it holds a socket.
+        home = Path(name)
+        (home / "alsa.conf").write_text(ONLY_PULSEAUDIO)
+        env = os.environ | dict.fromkeys(["HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"], name)
+        env |= {"ALSA_CONFIG_PATH": f"{home}/alsa.conf", "PULSE_SERVER": f"unix:{home}/socket"}
+        modules = [f"module-null-sink sink_name={sink} rate={rate} norewinds=1" for sink in ("ear", "mouth")]
+        # Browsers do not take a sink's monitor for a microphone.
+        modules.append("module-remap-source source_name=microphone master=mouth.monitor")
+        modules.append(f"module-native-protocol-unix socket={home}/socket auth-anonymous=1")
+        command = ["pulseaudio", "-n", "--exit-idle-time=-1", *(f"--load={module}" for module in modules)]
+        daemon = subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL)
+        try:
+            while not (home / "socket").exists():
+                assert daemon.poll() is None
+                time.sleep(0.02)
+            card = SoundCard(env, daemon)
+            card.control("set-default-source", "microphone")
+            card.control("set-default-sink", "ear")
+            yield card
+        finally:
+            daemon.kill()
+            daemon.wait()

@@ -1,0 +1,63 @@
+// The vectors that the Python passes too. Each runner follows its namesake in tests/vectors/generate.py.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+
+import { JitterBuffer } from "../../client/web/core/jitter.js";
+import { hex } from "../../client/web/core/links.js";
+import { Layout } from "../../client/web/core/packing.js";
+import { ProfileChooser } from "../../client/web/core/profiles.js";
+import { parse, serialise } from "../../client/web/core/protocol.js";
+import { Detector, Suppressor } from "../../client/web/core/suppression.js";
+import { Packer } from "../../client/web/core/talkspurts.js";
+
+const runners = {
+  voice({ bitrates, symbol_bits, symbols, ...fields }) {
+    const layout = new Layout({ bitrates, symbol_bits, symbols: 19 });
+    const rate = bitrates.indexOf(fields.bitrate);
+    const phase = (index) => (fields.first + index) % 4;
+    const frames = symbols.map((values, index) => layout.join(values, phase(index), rate));
+    const message = { type: "voice", frames, ...fields };
+    const bytes = serialise(message, layout);
+    assert.deepEqual(parse(bytes, layout), message);
+    const split = frames.map((frame, index) => [...layout.split(frame, phase(index), rate)]);
+    assert.deepEqual(split, symbols.map((values) => [...values, ...Array(19 - values.length).fill(0)]));
+    return hex(bytes);
+  },
+
+  sending({ size, levels, bitrates }) {
+    const [detector, suppressor, packer] = [new Detector(), new Suppressor(), new Packer()];
+    return levels.flatMap((level, number) => {
+      const runs = suppressor.push(number, bitrates[number], number, detector.isSpeech(level));
+      return runs.flatMap((run) => packer.push(run, size)).map((packet) => [number, packet]);
+    });
+  },
+
+  async jitter({ ticks, arrivals }) {
+    const decoded = [];
+    let output = "";
+    const buffer = new JitterBuffer(async (number, frame) => {
+      decoded.push([output.length, number, frame]);
+      return frame % 2 === 1;
+    });
+    for (let tick = 0; tick < ticks; tick++) {
+      while (arrivals[0]?.[0] <= tick) buffer.push(arrivals.shift()[1]);
+      output += (await buffer.tick())[0];
+    }
+    const { played, concealed, late, shed, delayMs } = buffer;
+    return { output, decoded, played, concealed, late, shed, delay_ms: delayMs };
+  },
+
+  profiles(pings) {
+    const chooser = new ProfileChooser();
+    return pings.map(([roundTripMs, busy]) => chooser.observe(roundTripMs, busy).name);
+  },
+};
+
+for (const [kind, run] of Object.entries(runners)) {
+  const cases = JSON.parse(readFileSync(new URL(`../vectors/${kind}.json`, import.meta.url)));
+  for (const { name, input, expected } of cases) {
+    test(`${kind}: ${name}`, async () => assert.deepEqual(await run(input), expected));
+  }
+}
