@@ -2,7 +2,8 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -20,6 +21,8 @@ _CUSHION_S = 0.04
 _SHED_ABOVE_S, _PAUSE_DBFS = 0.12, -45
 """With more than this waiting, after a stall or from clock drift, the speaker skips pauses to catch up."""
 _SILENT_DEVICE_S = 5
+_AHEAD_S, _BLOCKS_REMEMBERED = 0.01, 200
+"""A speaker that pulls keeps ready what covers 19 in 20 of its recent requests, and this much more."""
 
 
 class NoDeviceError(CodecError):
@@ -56,6 +59,8 @@ class _Device(ABC):
             if choice is None:
                 raise NoDeviceError(f"there is no usable sound {kind}") from error
             raise CodecError(f"cannot use {choice!r} for {kind}: {' '.join(str(error).split())}") from error
+        self._called = asyncio.Event()
+        self._loop: asyncio.AbstractEventLoop | None = None
         self.glitches = 0
         """How often audio was dropped or ran out, here or in PortAudio."""
 
@@ -80,6 +85,19 @@ class _Device(ABC):
         if not self._stream.active:
             raise CodecError(f"the sound device {self.name} stopped: was it unplugged?")
 
+    async def _next_callback(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        try:
+            async with asyncio.timeout(_SILENT_DEVICE_S):
+                await self._called.wait()
+        except TimeoutError as error:
+            raise CodecError(f"the sound device {self.name} gives no audio: was it unplugged?") from error
+        self._called.clear()
+
+    def _wake(self) -> None:
+        if self._loop:
+            self._loop.call_soon_threadsafe(self._called.set)
+
     @abstractmethod
     def _callback(self, block: Audio, count: int, times: object, status: object) -> None: ...
 
@@ -87,26 +105,20 @@ class _Device(ABC):
 class Microphone(_Device):
     def __init__(self, choice: str | None = None) -> None:
         super().__init__("input", choice)
-        self._arrived = asyncio.Event()
 
     async def pieces(self) -> AsyncIterator[Audio]:
         """Audio as it is captured, without end."""
-        self._loop, resampler = asyncio.get_running_loop(), Resampler(self._rate, SAMPLE_RATE)
+        resampler = Resampler(self._rate, SAMPLE_RATE)
         self._start()
         while True:
-            try:
-                async with asyncio.timeout(_SILENT_DEVICE_S):
-                    await self._arrived.wait()
-            except TimeoutError as error:
-                raise CodecError(f"the sound device {self.name} gives no audio: was it unplugged?") from error
-            self._arrived.clear()
+            await self._next_callback()
             audio = np.empty(len(self._ring), np.float32)
             self._ring.read_into(audio)
             yield resampler.push(audio)
 
     def _callback(self, block: Audio, count: int, times: object, status: object) -> None:
         self.glitches += self._ring.write(block[:, 0]) < count or bool(status)
-        self._loop.call_soon_threadsafe(self._arrived.set)
+        self._wake()
 
 
 class Speaker(_Device):
@@ -114,7 +126,9 @@ class Speaker(_Device):
         super().__init__("output", choice)
         self._resampler = Resampler(SAMPLE_RATE, self._rate)
         self._cushion = np.zeros(int(_CUSHION_S * self._rate), np.float32)
-        self._playing = False
+        self._playing = self._pulling = False
+        self._blocks = deque([0], maxlen=_BLOCKS_REMEMBERED)
+        self._asked = 0
         self._start()
 
     def play(self, audio: Audio) -> None:
@@ -128,11 +142,26 @@ class Speaker(_Device):
         resampled, self._playing = self._resampler.push(audio), True
         self.glitches += self._ring.write(resampled) < len(resampled)
 
+    async def pull(self, render: Callable[[], Audio]) -> None:
+        """Play what `render` gives, without end, asking for it as late as is safe. The device's clock sets the pace."""
+        asked = self._asked
+        while True:
+            await self._next_callback()
+            # Some hosts call several times in a row, so a request is all that was taken since the last look.
+            self._blocks.append(self._asked - asked)
+            asked += self._blocks[-1]
+            usual = sorted(self._blocks)[len(self._blocks) * 19 // 20]
+            while len(self._ring) < min(usual + _AHEAD_S * self._rate, _RING_S / 2 * self._rate):
+                self._ring.write(self._resampler.push(render()))
+            self._playing = self._pulling = True
+
     async def drain(self) -> None:
         """Wait until all that was given has been played."""
         self._ring.write(self._resampler.flush())
         await asyncio.sleep(self.delay_s + _CUSHION_S)
 
     def _callback(self, block: Audio, count: int, times: object, status: object) -> None:
-        self._ring.read_into(block[:, 0])
-        self.glitches += self._playing and bool(status)
+        short = self._ring.read_into(block[:, 0]) < count
+        self.glitches += (self._playing and bool(status)) or (self._pulling and short)
+        self._asked += count
+        self._wake()

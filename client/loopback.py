@@ -8,7 +8,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 import numpy as np
 
 from contextcodec.client.session import Session, together
-from contextcodec.streaming.arrays import NO_AUDIO, Audio, level_dbfs
+from contextcodec.streaming.arrays import NO_AUDIO, Audio, is_clipped, level_dbfs
 from contextcodec.streaming.bundle import SAMPLE_RATE
 
 _MAX_UNANSWERED = 25
@@ -49,7 +49,7 @@ class LoopbackCall:
             held = np.concatenate([held, piece])
             while len(held) >= self._frame_samples:
                 frame, held = held[: self._frame_samples], held[self._frame_samples :]
-                self.level_dbfs, self.clipped = level_dbfs(frame), bool(np.abs(frame).max() >= 0.99)
+                self.level_dbfs, self.clipped = level_dbfs(frame), is_clipped(frame)
                 if len(self._sent_at) >= _MAX_UNANSWERED:
                     self.frames_skipped += 1
                     continue

@@ -4,14 +4,11 @@ import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
 from numpy.typing import ArrayLike
-from websockets.asyncio import client as websockets_client
-from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from contextcodec.streaming.addresses import is_loopback
+from contextcodec.client.channel import Channel, open_channel
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.bundle import DEFAULT_BITRATE, SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError
@@ -23,19 +20,14 @@ from contextcodec.streaming.protocol import (
     Done,
     End,
     Hello,
-    Message,
     Mode,
     Packet,
     Ready,
     SessionError,
-    parse,
-    serialise,
-    wire_bytes,
 )
 
 DEFAULT_TIMEOUT_S = 90
 """Longer than the server's idle limit, so that a quiet session hears the server's reason first."""
-_CLOSE_TIMEOUT_S = 2
 
 
 class Session:
@@ -46,23 +38,29 @@ class Session:
     done: Done
     """The server's counts, once the last answer has been read."""
 
-    def __init__(self, socket: websockets_client.ClientConnection, timeout_s: float | None) -> None:
-        self.wire_bytes_sent = self.wire_bytes_received = 0
-        self._socket, self._timeout_s = socket, timeout_s
-        self._bitrates: list[int] = []
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    @property
+    def wire_bytes_sent(self) -> int:
+        return self._channel.bytes_sent
+
+    @property
+    def wire_bytes_received(self) -> int:
+        return self._channel.bytes_received
 
     async def send(self, item: Packet | ArrayLike) -> None:
         """Send a packet to decode, or any number of samples (floats from -1 to 1, or int16) to encode or loop back."""
         if isinstance(item, Packet):
-            await self._send(item)
+            await self._channel.send(item)
             return
         audio = as_audio(item)
         for start in range(0, max(len(audio), 1), MAX_MESSAGE_SAMPLES):
-            await self._send(audio[start : start + MAX_MESSAGE_SAMPLES])
+            await self._channel.send(audio[start : start + MAX_MESSAGE_SAMPLES])
 
     async def end(self) -> None:
         """Say that there is no more. The server then sends what it still holds."""
-        await self._send(End())
+        await self._channel.send(End())
 
     async def send_all(self, items: Iterable[Packet | ArrayLike] | AsyncIterable[Packet | ArrayLike]) -> None:
         """Send everything, and then `end`."""
@@ -77,7 +75,7 @@ class Session:
 
     async def samples(self) -> AsyncIterator[Audio]:
         """The answers of a decode or loopback session, to its end."""
-        while not isinstance(message := await self._receive(), Done):
+        while not isinstance(message := await self._channel.receive(), Done):
             if not isinstance(message, np.ndarray):
                 raise SessionError(Close.BAD_MESSAGE, f"expected samples, but got {type(message).__name__}")
             yield message
@@ -85,45 +83,18 @@ class Session:
 
     async def packets(self) -> AsyncIterator[Packet]:
         """The answers of an encode session, to its end."""
-        while not isinstance(message := await self._receive(), Done):
+        while not isinstance(message := await self._channel.receive(), Done):
             if not isinstance(message, Packet):
                 raise SessionError(Close.BAD_MESSAGE, f"expected a packet, but got {type(message).__name__}")
             yield message
         self.done = message
 
     async def _greet(self, hello: Hello) -> None:
-        await self._send(hello)
-        ready = await self._receive()
+        await self._channel.send(hello)
+        ready = await self._channel.receive()
         if not isinstance(ready, Ready):
             raise SessionError(Close.BAD_HANDSHAKE, "the server did not answer with ready")
-        self.ready, self._bitrates = ready, ready.bitrates
-
-    async def _send(self, message: Message) -> None:
-        data = serialise(message, self._bitrates)
-        try:
-            await self._socket.send(data)
-        except ConnectionClosed as closed:
-            raise _why(closed) from closed
-        self.wire_bytes_sent += wire_bytes(len(data), from_client=True)
-
-    async def _receive(self) -> Message:
-        try:
-            async with asyncio.timeout(self._timeout_s):
-                data = await self._socket.recv()
-        except ConnectionClosed as closed:
-            raise _why(closed) from closed
-        except TimeoutError as error:
-            raise SessionError(Close.TIMEOUT, f"the server sent nothing for {self._timeout_s} s") from error
-        if isinstance(data, str):
-            raise SessionError(Close.TEXT, "the server sent text, so it is not a contextcodec server")
-        self.wire_bytes_received += wire_bytes(len(data), from_client=False)
-        return parse(data, self._bitrates)
-
-
-def _why(closed: ConnectionClosed) -> SessionError:
-    code = Close(closed.rcvd.code) if closed.rcvd else Close.VANISHED
-    fallback = "the server is shutting down" if code is Close.RESTART else "the connection to the server was lost"
-    return SessionError(code, (closed.rcvd and closed.rcvd.reason) or fallback)
+        self.ready, self._channel.bitrates = ready, ready.bitrates
 
 
 @asynccontextmanager
@@ -144,19 +115,8 @@ async def connect(
         raise CodecError(f"the mode must be one of {', '.join(Mode)}, not {mode!r}")
     if not url.startswith(("ws://", "wss://")):
         raise CodecError(f"a server's address starts with ws:// or wss://, unlike {url!r}")
-    try:
-        socket = await websockets_client.connect(
-            f"{url.rstrip('/')}/v1/{mode}",
-            compression=None,
-            proxy=None if is_loopback(urlsplit(url).hostname) else True,
-            open_timeout=timeout_s,
-            close_timeout=_CLOSE_TIMEOUT_S,
-            ping_interval=None,  # A ping would wait behind a file's audio. `timeout_s` finds a dead server.
-        )
-    except (OSError, ValueError, WebSocketException) as error:
-        raise SessionError(Close.VANISHED, f"cannot connect to {url}: {error}") from error
-    async with socket:
-        session = Session(socket, timeout_s)
+    async with open_channel(f"{url.rstrip('/')}/v1/{mode}", timeout_s) as channel:
+        session = Session(channel)
         await session._greet(Hello(VERSION, model_id, bitrate, sample_rate, frames_per_packet, first_frame, token))
         yield session
 

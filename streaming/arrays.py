@@ -35,3 +35,7 @@ def from_pcm(pcm: NDArray[np.int16]) -> Audio:
 def level_dbfs(audio: Audio) -> float:
     """The RMS level against full scale, down to -100 for silence."""
     return float(10 * np.log10(audio @ audio / max(len(audio), 1) + 1e-10))
+
+
+def is_clipped(audio: Audio) -> bool:
+    return bool(np.abs(audio).max() >= 0.99)

@@ -28,7 +28,7 @@ class ComfortNoise:
 
     def learn(self, frame: Audio) -> None:
         tilt = float(frame[1:] @ frame[:-1] / (frame @ frame + 1e-12))
-        self._recent.append((level_dbfs(frame), min(max(tilt, 0), 0.9)))
+        self._recent.append((level_dbfs(frame), min(max(tilt, 0.0), 0.9)))
 
     def tick(self) -> Audio:
         if not self._recent:
@@ -47,7 +47,8 @@ class Playout:
         self.buffer = JitterBuffer(self._decode)
         self._bank, self._noise = bank, ComfortNoise()
         self._row, self._spare = (bank.open(bank.layout.bitrates[-1]) for _ in range(2))
-        self._frame = self._output = np.zeros(TICK_SAMPLES, np.float32)
+        self._frame: Audio = np.zeros(TICK_SAMPLES, np.float32)
+        self._output = self._frame
         self._peak_dbfs = -100.0
         self._decoded = 0  # In this tick.
         self._number = -1

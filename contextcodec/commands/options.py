@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +14,23 @@ Token = Annotated[
     str | None, typer.Option(envvar="CONTEXTCODEC_TOKEN", help="The server's token, from `contextcodec token`.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Source = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="In place of the microphone.")]
+Target = Annotated[Path | None, typer.Option("--output", metavar="WAV", help="In place of the speaker.")]
+Device = Annotated[str | None, typer.Option(metavar="NUMBER|NAME", help="One from --list-devices.")]
+Seconds = Annotated[float | None, typer.Option(min=0.1, max=86400, help="Hang up after this long.")]
+
+
+def _list_devices(wanted: bool) -> None:
+    if wanted:
+        from contextcodec.client.devices import list_devices
+
+        print(list_devices())
+        raise typer.Exit
+
+
+ListDevices = Annotated[
+    bool, typer.Option("--list-devices", help="List the sound devices and exit.", callback=_list_devices, is_eager=True)
+]
 
 
 def wanted_model(model: str) -> str | None:

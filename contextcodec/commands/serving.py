@@ -7,12 +7,20 @@ from typing import Annotated
 
 import typer
 
-from contextcodec.commands.options import Bitrate, Model, ServerUrl, Token, wanted_model
-from contextcodec.server.settings import DEFAULT_HOST, DEFAULT_MAX_SESSIONS, DEFAULT_PORT, Settings
+from contextcodec.commands.options import (
+    Bitrate,
+    Device,
+    ListDevices,
+    Model,
+    Seconds,
+    ServerUrl,
+    Source,
+    Target,
+    Token,
+    wanted_model,
+)
+from contextcodec.server.settings import DEFAULT_HOST, DEFAULT_MAX_CALLERS, DEFAULT_MAX_SESSIONS, DEFAULT_PORT, Settings
 from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL
-from contextcodec.streaming.errors import CodecError
-
-Device = Annotated[str | None, typer.Option(metavar="NUMBER|NAME", help="One from --list-devices.")]
 
 
 def _secret() -> str:
@@ -26,18 +34,21 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = DEFAULT_PORT,
     model: Model = DEFAULT_MODEL,
     max_sessions: Annotated[int, typer.Option(min=1, max=10_000, help="Refuse any more.")] = DEFAULT_MAX_SESSIONS,
+    max_callers: Annotated[int, typer.Option(min=1, help="In all rooms together.")] = DEFAULT_MAX_CALLERS,
     require_token: Annotated[bool, typer.Option("--require-token", help="On loopback too.")] = False,
     allow_origin: Annotated[
         list[str] | None, typer.Option(metavar="https://HOST", help="Let this site's pages connect. May be repeated.")
     ] = None,
 ) -> None:
-    """Serve encode, decode and loopback sessions over WebSockets."""
+    """Serve calls, and encode, decode and loopback sessions."""
     import logging
 
     from contextcodec.server.runner import Server
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    settings = Settings(_secret(), host, port, model, max_sessions, require_token, tuple(allow_origin or ()))
+    settings = Settings(
+        _secret(), host, port, model, max_sessions, require_token, tuple(allow_origin or ()), max_callers=max_callers
+    )
     server = Server(settings)
     note = "" if settings.trusts_own_machine else " (clients need the token that `contextcodec token` prints)"
     print(f"Listening on {server.url}{note}", file=sys.stderr, flush=True)
@@ -52,12 +63,12 @@ def token() -> None:
 
 
 def demo(
-    source: Annotated[Path | None, typer.Option("--input", metavar="FILE", help="In place of the microphone.")] = None,
-    target: Annotated[Path | None, typer.Option("--output", metavar="WAV", help="In place of the speaker.")] = None,
+    source: Source = None,
+    target: Target = None,
     input_device: Device = None,
     output_device: Device = None,
-    list_devices: Annotated[bool, typer.Option("--list-devices", help="List the sound devices and exit.")] = False,
-    seconds: Annotated[float | None, typer.Option(min=0.1, max=86400, help="Hang up after this long.")] = None,
+    list_devices: ListDevices = False,
+    seconds: Seconds = None,
     bitrate: Bitrate = DEFAULT_BITRATE,
     model: Model = DEFAULT_MODEL,
     server: ServerUrl = None,
@@ -67,18 +78,15 @@ def demo(
     import asyncio
     import secrets
 
-    from contextcodec.client import connect, devices
-    from contextcodec.client.demo import Ends, run_demo
+    from contextcodec.client import connect
+    from contextcodec.client.console import Ends
+    from contextcodec.client.demo import run_demo
     from contextcodec.server.access import access_token
     from contextcodec.server.runner import background_server
 
-    if list_devices:
-        print(devices.list_devices())
-        return
-    if (source and input_device) or (target and output_device):
-        raise CodecError("give a file or a device for each end of the call, not both")
+    ends = Ends(source, target, input_device, output_device)
     private = Settings(secrets.token_hex(), port=0, model=model, max_sessions=1, require_token=True)
     with nullcontext(server) if server else background_server(private) as url:
         token = token if server else access_token(private.secret)
         connection = connect(url, "loopback", bitrate=bitrate, model_id=wanted_model(model), token=token)
-        asyncio.run(run_demo(Ends(source, target, input_device, output_device), connection, seconds))
+        asyncio.run(run_demo(ends, connection, seconds))

@@ -1,0 +1,151 @@
+"""Calls between terminal clients, in real time. As root: python -m benchmarks.calls.live SCENARIO SPEECH_FOLDER"""
+
+import argparse
+import re
+import signal
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.calls.network import DOWN, UP
+from benchmarks.calls.rig import Rig, Terminal, rig
+from benchmarks.calls.scoring import RATE, Script, make_script, score, summarise, track
+
+THIN = (9600, 0.6)
+_NORMAL_MS = 40
+"""Delay within this of its median before the first stall is back to normal."""
+
+
+def _two_way(setup: Rig, speech: Path, seconds: float, *, far: bool, **timing: float) -> tuple[Terminal, Terminal]:
+    """Both talk at once throughout, which is the worst case for the link."""
+    scripts = [make_script(speech, seconds, seed=seed, **timing) for seed in (1, 2)]
+    length = max(len(script.audio) for script in scripts)
+    for script in scripts:  # Nobody hangs up on the other's last words.
+        script.audio = np.pad(script.audio, (0, length - len(script.audio)), "reflect" if far else "constant")
+    return setup.call("near", scripts[0], far=False), setup.call("far", scripts[1], far=far)
+
+
+def _report(*callers: Terminal) -> None:
+    heard = [caller.heard() for caller in callers]
+    for name, listener, talker, audio in zip(("to near", "to far"), callers, callers[::-1], heard, strict=True):
+        profiles = Counter(found for _, line in listener.lines for found in re.findall(r"auto:(\w+)", line))
+        print(f"{name}: {summarise(score(talker.script, audio, listener.started - talker.started))}")
+        print(f"  {listener.lines[-2][1]} Seconds in each profile: {dict(profiles)}.")
+
+
+def _sleep_until(moment: float) -> None:
+    time.sleep(max(0, moment - time.monotonic()))
+
+
+def loopback(setup: Rig, speech: Path, seconds: float) -> None:
+    _report(*_two_way(setup, speech, seconds, far=False, before_s=4, after_s=4))
+
+
+def thin(setup: Rig, speech: Path, seconds: float, link: tuple[int, float] = THIN) -> None:
+    wire = setup.hosts.wire
+    wire.shape(*link)
+    callers = _two_way(setup, speech, seconds, far=True, before_s=10, after_s=45)
+    _report(*callers)
+    start = max(caller.started + caller.script.spans[0][0] / RATE for caller in callers)
+    ends = [caller.started + caller.script.spans[-1][1] / RATE for caller in callers]
+    for name, way in (("up", UP), ("down", DOWN)):
+        busiest = max(wire.kbps(way, at, at + 10) for at in np.arange(start, min(ends) - 10))
+        print(
+            f"{name}: {wire.kbps(way, start, min(ends)):.2f} kbit/s of IP while both talk, {busiest:.2f} in the "
+            f"busiest 10 s, and {wire.kbps(way, max(ends) + 2, max(ends) + 32):.2f} in 30 s of silence"
+        )
+
+
+def narrow(setup: Rig, speech: Path, seconds: float) -> None:
+    """As thin but with a short round trip, so that only its queue gives it away."""
+    thin(setup, speech, seconds, (THIN[0], 0.02))
+
+
+def stall(setup: Rig, speech: Path, seconds: float, link: tuple[int | None, float] = (None, 0)) -> None:
+    setup.hosts.wire.shape(*link)
+    near, far = callers = _two_way(setup, speech, seconds, far=True, before_s=8, after_s=16)
+    stalls = [far.started + at for at in range(20, int(seconds), 20)]
+    for moment in stalls:
+        _sleep_until(moment)
+        setup.hosts.wire.stall(2)
+    heard = [caller.heard() for caller in callers]
+    for name, listener, talker, audio in (("to near", near, far, heard[0]), ("to far", far, near, heard[1])):
+        times, delays = np.array(track(talker.script, audio, listener.started - talker.started)).T
+        times += talker.started
+        normal, recoveries = np.median(delays[times < stalls[0]]), []
+        for end in np.add(stalls, 2):
+            # From the stall's end to the first speech at normal delay after the last that was not.
+            high = times[(times > end) & (times < end + 17) & (delays > normal + _NORMAL_MS)]
+            recoveries.append(times[times > high.max(initial=end)].min(initial=np.inf) - end)
+        print(f"{name}: normal delay {normal:.0f} ms, peak {delays.max():.0f}; back after {np.round(recoveries, 1)} s")
+        print(f"  {listener.lines[-2][1]}")
+
+
+def thin_stall(setup: Rig, speech: Path, seconds: float) -> None:
+    stall(setup, speech, seconds, THIN)
+
+
+def mute(setup: Rig, speech: Path, seconds: float) -> None:
+    """Both ends give digital silence, which is what muting gives the encoder. The proxy cuts idle sockets at 30 s."""
+    words = make_script(speech, 15, before_s=0, after_s=4)
+    gap = int(seconds * RATE)
+    script = Script(np.pad(words.audio, (gap, 0)), [(start + gap, end + gap) for start, end in words.spans])
+    callers = [setup.call(name, script, far=True) for name in ("near", "far")]
+    _report(*callers)
+    print(f"after {seconds:.0f} s of mute: {sum(len(caller.times('link is down')) for caller in callers)} drops")
+
+
+def restart(setup: Rig, speech: Path, seconds: float) -> None:
+    callers = _two_way(setup, speech, seconds, far=False)
+    events = []
+    for index, at in enumerate(range(8, int(seconds) - 5, 8)):
+        _sleep_until(callers[1].started + at)
+        number, stopped = (signal.SIGTERM, signal.SIGKILL)[index % 2], time.monotonic()
+        setup.server.stop(number)
+        setup.server = setup.serve()
+        events.append((number.name, stopped, setup.server.wait_for("Listening")))
+    heard = [caller.heard() for caller in callers]
+    spoken = [
+        np.array(track(talker.script, audio, listener.started - talker.started, 0.5))[:, 0] + talker.started
+        for listener, talker, audio in zip(callers, callers[::-1], heard, strict=True)
+    ]
+    for name, stopped, listening in events:
+        rejoined = max(min(when for when in caller.times("Rejoined") if when > stopped) for caller in callers)
+        sound = max(times[times > listening].min() for times in spoken)
+        print(
+            f"{name}: from the signal, listening in {listening - stopped:.2f} s, both rejoined in "
+            f"{rejoined - stopped:.2f} s, and speech heard both ways in {sound - stopped:.2f} s"
+        )
+
+
+def deaf(setup: Rig, speech: Path, seconds: float) -> None:
+    """A third caller's process is frozen, so its socket stays open and is never read."""
+    frozen = setup.call("frozen", make_script(speech, 1, before_s=seconds), far=False)
+    frozen.wait_for("Joined")
+    callers = _two_way(setup, speech, seconds, far=False, before_s=4, after_s=4)
+    _sleep_until(callers[1].started + 4)
+    frozen.process.send_signal(signal.SIGSTOP)
+    since = time.monotonic()
+    _report(*callers)
+    print(f"the frozen caller was closed after {setup.server.wait_for('close=timeout') - since:.0f} s")
+
+
+SCENARIOS = {loopback: 60, thin: 300, narrow: 90, stall: 100, thin_stall: 100, mute: 90, restart: 40, deaf: 60}
+
+
+def main() -> None:
+    by_name = {scenario.__name__: scenario for scenario in SCENARIOS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenario", choices=by_name)
+    parser.add_argument("speech", type=Path)
+    parser.add_argument("--seconds", type=float)
+    arguments = parser.parse_args()
+    scenario = by_name[arguments.scenario]
+    with rig() as setup:
+        scenario(setup, arguments.speech, arguments.seconds or SCENARIOS[scenario])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""A WebSocket to a server, as protocol messages. Every way for it to fail comes out as a `SessionError`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
+
+from websockets.asyncio import client as websockets_client
+from websockets.exceptions import ConnectionClosed, WebSocketException
+
+from contextcodec.streaming.addresses import is_loopback
+from contextcodec.streaming.protocol import Close, Message, SessionError, parse, serialise, wire_bytes
+
+_CLOSE_TIMEOUT_S = 2
+_TLS_RECORD_BYTES = 22  # RFC 8446, section 5.2: five of header, one of type and sixteen of tag.
+
+
+class Channel:
+    def __init__(self, socket: websockets_client.ClientConnection, timeout_s: float | None) -> None:
+        self.bitrates: Sequence[int] = ()
+        self.timeout_s = timeout_s
+        """The longest wait for a message."""
+        self.bytes_sent = self.bytes_received = 0
+        """With an estimate of the headers, and without acknowledgements."""
+        self._socket = socket
+        self._record_bytes = _TLS_RECORD_BYTES if socket.transport.get_extra_info("ssl_object") else 0
+
+    async def send(self, message: Message) -> None:
+        data = serialise(message, self.bitrates)
+        try:
+            await self._socket.send(data)
+        except ConnectionClosed as closed:
+            raise _why(closed) from closed
+        self.bytes_sent += wire_bytes(len(data), from_client=True) + self._record_bytes
+
+    async def receive(self) -> Message:
+        try:
+            async with asyncio.timeout(self.timeout_s):
+                data = await self._socket.recv()
+        except ConnectionClosed as closed:
+            raise _why(closed) from closed
+        except TimeoutError as error:
+            self._socket.transport.abort()  # A peer that says nothing would not answer a close either.
+            raise SessionError(Close.TIMEOUT, f"the server sent nothing for {self.timeout_s} s") from error
+        if isinstance(data, str):
+            raise SessionError(Close.TEXT, "the server sent text, so it is not a contextcodec server")
+        self.bytes_received += wire_bytes(len(data), from_client=False) + self._record_bytes
+        return parse(data, self.bitrates)
+
+
+def _why(closed: ConnectionClosed) -> SessionError:
+    code = Close(closed.rcvd.code) if closed.rcvd else Close.VANISHED
+    fallback = "the server is shutting down" if code is Close.RESTART else "the connection to the server was lost"
+    return SessionError(code, (closed.rcvd and closed.rcvd.reason) or fallback)
+
+
+@asynccontextmanager
+async def open_channel(url: str, timeout_s: float | None) -> AsyncIterator[Channel]:
+    try:
+        socket = await websockets_client.connect(
+            url,
+            compression=None,
+            proxy=None if is_loopback(urlsplit(url).hostname) else True,
+            open_timeout=timeout_s,
+            close_timeout=_CLOSE_TIMEOUT_S,
+            ping_interval=None,  # A ping would wait behind a file's audio. `timeout_s` finds a dead server.
+        )
+    except (OSError, ValueError, WebSocketException) as error:
+        server = url.rpartition("/v1/")[0]
+        raise SessionError(Close.VANISHED, f"cannot connect to {server}: {str(error) or 'no answer'}") from error
+    async with socket:
+        yield Channel(socket, timeout_s)

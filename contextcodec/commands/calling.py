@@ -1,0 +1,46 @@
+"""call."""
+
+import dataclasses
+from typing import Annotated
+
+import typer
+
+from contextcodec.commands.options import Bitrate, Device, ListDevices, Model, Seconds, Source, Target, Token
+from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, find_bundle
+from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.links import ECHO, parse_link
+from contextcodec.streaming.profiles import BY_NAME
+
+_AUTO = "auto"
+
+
+def call(
+    url: Annotated[str, typer.Argument(help="A room's link, or a server's address for a new room.")],
+    name: Annotated[str, typer.Option(help="What the others see.")] = "Guest",
+    echo: Annotated[bool, typer.Option("--echo", help="Hear yourself through that server.")] = False,
+    source: Source = None,
+    target: Target = None,
+    input_device: Device = None,
+    output_device: Device = None,
+    list_devices: ListDevices = False,
+    push_to_talk: Annotated[bool, typer.Option("--push-to-talk", help="Muted unless space is held.")] = False,
+    profile: Annotated[str, typer.Option(metavar="|".join([_AUTO, *BY_NAME]), help="The link profile.")] = _AUTO,
+    seconds: Seconds = None,
+    bitrate: Bitrate = DEFAULT_BITRATE,
+    model: Model = DEFAULT_MODEL,
+    token: Token = None,
+) -> None:
+    """Talk in a room, with browsers and other terminals."""
+    import asyncio
+
+    from contextcodec.client.call import Call
+    from contextcodec.client.console import Ends, say
+    from contextcodec.client.terminal import run_call
+
+    if profile not in (_AUTO, *BY_NAME):
+        raise CodecError(f"the profile must be one of {_AUTO}, {', '.join(BY_NAME)}, not {profile!r}")
+    ends, link, bundle = Ends(source, target, input_device, output_device), parse_link(url), find_bundle(model)
+    link = dataclasses.replace(link, token=link.token or token, room=ECHO if echo else link.room)
+    conversation = Call(link, bundle, name, bitrate, say)
+    conversation.set_profile(BY_NAME.get(profile))
+    asyncio.run(run_call(conversation, ends, bundle.manifest.bitrates, seconds, push_to_talk))
