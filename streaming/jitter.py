@@ -27,8 +27,8 @@ _MAX_GUESSES = 8
 _LONG_PAUSE = SECOND // 2
 _EXCESS = 3 * FRAME_TICKS
 """With this much more delay than is needed, shedding starts without waiting for the talkspurt to end."""
-_PATIENCE = 3 * SECOND
-"""How long shedding looks for pauses before it drops speech."""
+_LAG, _PATIENCE = 8 * FRAME_TICKS, 3 * SECOND
+"""With this much more, shedding looks for pauses for this long, and then drops speech."""
 _MAX_SKIPS = 4
 
 Decode: TypeAlias = Callable[[int, int | None], bool]
@@ -61,14 +61,16 @@ class Transit:
     """Finds the offset that packets need. A transit time is a packet's arrival less its last frame's place."""
 
     def __init__(self) -> None:
-        self.target = self.latest = 0
-        self.margin = 1
+        self.usual = self.target = self.latest = self.jitter = 0
+        """`usual` is the offset that suits the link. `target` is no less, and also suits the latest packet."""
+        self.margin = self._count = 1
         """A tick for each frame of a packet: where packets are long, one packet in the way is a long wait too."""
         self._seconds: deque[_Second] = deque(maxlen=_HISTORY_S)
 
     def observe(self, now: int, first: int, count: int, last: bool) -> None:
         self.latest = transit = now - FRAME_TICKS * (first + count - 1)
-        self.margin = max(self.margin, count) if last else count
+        # One short packet, as before a change of bit rate, says nothing of the next.
+        self.margin, self._count = max(count, self._count), self._count if last else count
         if not self._seconds or now - self._seconds[-1].start >= SECOND:
             self._seconds.append(_Second(now, transit))
         second = self._seconds[-1]
@@ -76,22 +78,25 @@ class Transit:
         floor = min(old.best + (now - old.start) // _DRIFT for old in list(self._seconds)[-_FLOOR_S:])
         second.spread = max(second.spread, transit - floor)
         spreads = sorted((old.spread for old in self._seconds), reverse=True)
-        jitter = spreads[_RARE_S] if len(spreads) > _RARE_S else self.margin
-        self.target = max(floor + jitter + self.margin, transit) + FRAME_TICKS * (self.margin - 1)
+        rare = min(len(spreads) // 4, _RARE_S)
+        self.jitter = max(spreads[rare], self.margin // 2) if rare else self.margin
+        filling = FRAME_TICKS * (self.margin - 1)
+        self.usual = floor + self.jitter + self.margin + filling
+        self.target = max(self.usual, transit + filling)
 
 
 class JitterBuffer:
     def __init__(self, decode: Decode) -> None:
         self.played = self.concealed = self.late = self.shed = 0
-        """Frames: played; made up; come too late or twice; and dropped to cut the delay or to keep to the bound."""
+        """Frames: played; made up; come too late or twice; and dropped, to cut the delay, keep to the bound or start a block."""
         self.talking = False
         self._decode, self._transit = decode, Transit()
         self._frames: dict[int, _Entry] = {}
         self._now = self._due = self._stopped = self._guesses = 0
         self._next: int | None = None  # The frame that the decoder's state is ready for.
         self._offset: int | None = None
-        self._shedding_since: int | None = None
-        self._heard = False
+        self._deadline: int | None = None  # From this tick, shedding drops speech.
+        self._heard = self._in_pause = self._shedding = False
 
     @property
     def delay_ms(self) -> int:
@@ -120,6 +125,8 @@ class JitterBuffer:
         """What the next 10 ms hold."""
         if self._now < self._due:
             output = Output.MORE
+        elif self.talking and self._in_pause and self._frames and not self._guesses and self._shortfall() > 0:
+            output = Output.NOISE
         elif (self.talking and self._go_on()) or self._start():
             output, self._due = Output.FRAME, self._now + FRAME_TICKS
         else:
@@ -133,23 +140,36 @@ class JitterBuffer:
             head = min(self._frames)
             if head != self._next and head % BLOCK_FRAMES:
                 del self._frames[head]  # It depends on frames of its block that never came.
+                self.shed += 1
                 continue
             if all(entry.lead for entry in self._frames.values()):
                 return False
-            error = abs(self._offset - self._transit.target) if self._offset is not None else 0
-            tolerance = self._transit.margin + (0 if self._now - self._stopped >= _LONG_PAUSE else FRAME_TICKS)
-            if self._offset is None or error > tolerance:
-                self._offset = self._transit.target
-            overdue = self._now - FRAME_TICKS * head - self._offset
+            offset = self._retime()
+            overdue = self._now - FRAME_TICKS * head - offset
             if overdue < 0:
                 return False
             if overdue and self._frames[head].lead:
                 self._take(head)
                 continue
+            if not overdue:
+                self._shedding, self._deadline = False, None
             self.talking, self._guesses = True, 0
             self._play(head)
             return True
         return False
+
+    def _retime(self) -> int:
+        """The offset for a new talkspurt: the last one's, unless that is well off. A long pause hides a change."""
+        transit, long_pause = self._transit, self._now - self._stopped >= _LONG_PAUSE
+        tolerance = transit.margin + transit.jitter // 2 + (0 if long_pause else FRAME_TICKS)
+        if self._offset is None or not -transit.margin < self._offset - transit.target <= tolerance:
+            self._offset = transit.target
+        return self._offset
+
+    def _shortfall(self) -> int:
+        """How many ticks the next frame should wait to keep any margin, as when the talker's clock is slow."""
+        assert self._next is not None
+        return self._transit.usual - self._transit.margin + 1 - (self._now - FRAME_TICKS * self._next)
 
     def _go_on(self) -> bool:
         """Find the talkspurt's next 40 ms. False ends it."""
@@ -163,8 +183,7 @@ class JitterBuffer:
             self._stop()
             return False
         number, guesses, self._guesses = self._next, self._guesses, 0
-        enough_delay = self._now - FRAME_TICKS * (number + guesses) >= self._transit.target - self._transit.margin
-        forgiven = guesses <= _FORGIVEN_FRAMES and enough_delay
+        forgiven = guesses <= _FORGIVEN_FRAMES and self._shortfall() + FRAME_TICKS * guesses <= FRAME_TICKS
         for _ in range(guesses):
             if number in self._frames and not (forgiven and self._can_pass(number, 1)):
                 break
@@ -179,18 +198,18 @@ class JitterBuffer:
         for skips_left in reversed(range(_MAX_SKIPS)):
             excess = self._now - FRAME_TICKS * number - self._transit.target
             if excess < FRAME_TICKS:
-                self._shedding_since = None
-            elif self._shedding_since is None and excess >= _EXCESS + self._transit.margin:
-                self._shedding_since = self._now
-            shedding = self._shedding_since is not None
-            forced = self._shedding_since is not None and self._now - self._shedding_since >= _PATIENCE
+                self._shedding, self._deadline = False, None
+            self._shedding |= excess >= _EXCESS + self._transit.margin
+            if self._deadline is None and excess >= _LAG + self._transit.margin:
+                self._deadline = self._now + _PATIENCE
+            forced = self._deadline is not None and self._now >= self._deadline
             while forced and excess >= FRAME_TICKS * (BLOCK_FRAMES + 1) and self._can_pass(number, BLOCK_FRAMES):
                 for _ in range(BLOCK_FRAMES):  # A whole block can go without being decoded.
                     del self._frames[number]
                     number, excess, self.shed = number + 1, excess - FRAME_TICKS, self.shed + 1
             passable, arrived = self._can_pass(number, 1), number in self._frames
-            pause = self._take(number)
-            if not (shedding and skips_left and passable and (pause or forced)):
+            self._take(number)
+            if not (self._shedding and skips_left and passable and (self._in_pause or forced)):
                 break
             number, self.shed = number + 1, self.shed + 1
         self._offset = self._now - FRAME_TICKS * number
@@ -203,12 +222,12 @@ class JitterBuffer:
         whole = count == 1 or number % BLOCK_FRAMES == 0
         return whole and all(entry and not entry.last for entry in entries) and number + count in self._frames
 
-    def _take(self, number: int) -> bool:
+    def _take(self, number: int) -> None:
         entry = self._frames.pop(number, _Entry(LOST, False, False))
         self._next = number + 1
         if entry.last:
             self._stop()
-        return self._decode(number, entry.frame)
+        self._in_pause = self._decode(number, entry.frame)
 
     def _stop(self) -> None:
         self.talking, self._stopped = False, self._now

@@ -11,20 +11,25 @@ class Profile(NamedTuple):
     talkers: int
     """The most that the room sends at once."""
     round_trip_ms: int
-    """A link whose best round trip is this long gets this profile, or a thinner one."""
+    """A link whose best round trip is this long gets this profile, or a thinner one.
+
+    A narrow link has a long round trip even over no distance: at 9.6 kbit/s a ping and its answer take 160 ms to send.
+    """
 
 
 PROFILES = (
     Profile("fast", 1, 7, 0),
-    Profile("mobile", 2, 7, 100),
-    Profile("slow", 4, 2, 250),
-    Profile("thin", 10, 2, 450),
+    Profile("mobile", 2, 7, 60),
+    Profile("slow", 4, 2, 150),
+    Profile("thin", 10, 2, 400),
 )
 BY_NAME = {profile.name: profile for profile in PROFILES}
 
 _REMEMBERED_PINGS = 30
 _QUEUE_MS = 250
 """A round trip this much longer than the best one has waited in a queue."""
+_CALM_MS = 40
+"""On a link with room to spare, a ping seldom waits even this long behind a packet."""
 _PATIENCE, _MAX_PATIENCE = 15, 240
 """Calm pings before a faster profile is tried. Each try doubles it."""
 
@@ -49,6 +54,8 @@ class ProfileChooser:
             # A stall delays one ping, and a queue that is draining needs no help.
             if before > _QUEUE_MS and self._queue_ms > 0.8 * before:
                 self._forced = min(PROFILES.index(self.profile) + 1, len(PROFILES) - 1)
+        elif self._queue_ms > _CALM_MS:
+            self._calm = max(self._calm - 3, 0)
         elif busy and self._forced:
             self._calm += 1
             if self._calm >= self._patience:

@@ -23,7 +23,8 @@ def _two_way(setup: Rig, speech: Path, seconds: float, *, far: bool, **timing: f
     scripts = [make_script(speech, seconds, seed=seed, **timing) for seed in (1, 2)]
     length = max(len(script.audio) for script in scripts)
     for script in scripts:  # Nobody hangs up on the other's last words.
-        script.audio = np.pad(script.audio, (0, length - len(script.audio)), "reflect" if far else "constant")
+        hiss = script.audio[: script.spans[0][0]]
+        script.audio = np.concatenate([script.audio, np.resize(hiss, length - len(script.audio))])
     return setup.call("near", scripts[0], far=False), setup.call("far", scripts[1], far=far)
 
 
@@ -66,7 +67,7 @@ def narrow(setup: Rig, speech: Path, seconds: float) -> None:
 def stall(setup: Rig, speech: Path, seconds: float, link: tuple[int | None, float] = (None, 0)) -> None:
     setup.hosts.wire.shape(*link)
     near, far = callers = _two_way(setup, speech, seconds, far=True, before_s=8, after_s=16)
-    stalls = [far.started + at for at in range(20, int(seconds), 20)]
+    stalls = [far.started + at for at in range(20, int(seconds) - 10, 20)]
     for moment in stalls:
         _sleep_until(moment)
         setup.hosts.wire.stall(2)

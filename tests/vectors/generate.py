@@ -142,12 +142,13 @@ def _jitter_cases(chance):
 
 
 def _profile_cases(_chance):
-    for round_trip in (2, 150, 300, 750):
+    for round_trip in (2, 100, 300, 750):
         yield f"a steady {round_trip} ms", [[round_trip, True]] * 3
     yield "one stall", [[2, True], [2100, True], [3, True]]
     yield "a slow start", [[900, False], [20, False]]
-    queue = [[150, True], [500, True], [900, True], [1100, True], [600, True]]
-    yield "a queue, silence, calm and the queue again", queue + [[150, False]] * 20 + ([[150, True]] * 20 + queue) * 2
+    yield "a link with little to spare", [[round_trip, True] for round_trip in [5, 400, 600] + [5, 5, 90] * 12]
+    queue = [[100, True], [500, True], [900, True], [1100, True], [600, True]]
+    yield "a queue, silence, calm and the queue again", queue + [[100, False]] * 20 + ([[100, True]] * 20 + queue) * 2
 
 
 def main():

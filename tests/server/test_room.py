@@ -1,0 +1,121 @@
+"""A room's routing, with time as an argument."""
+
+import pytest
+
+from contextcodec.server.metrics import Metrics
+from contextcodec.server.room import MAX_WAITING_PACKETS, Member, Outbox, Room
+from contextcodec.streaming.packing import Layout
+from contextcodec.streaming.profiles import BY_NAME
+from contextcodec.streaming.protocol import Caller, Left, Voice
+from contextcodec.streaming.talkspurts import Speech, from_voice
+
+
+class Scene:
+    def __init__(self, bundle):
+        self.metrics, self.layout = Metrics("model", 1), Layout(bundle.manifest)
+        self.room = Room(self.metrics)
+
+    def enter(self, profile="fast"):
+        key = f"key {len(self.room.members)}"
+        outbox = Outbox(lambda: None, self.metrics)
+        member = Member(key, Caller(0, key, "name", False), BY_NAME[profile], outbox, float("inf"), print)
+        self.room.enter(member)
+        return member
+
+    def speak(self, numbers, *talkers, last=False):
+        for number in numbers:
+            for talker in talkers:
+                speech = Speech(number, 500, (number,), last=last and number == numbers[-1])
+                self.room.speak(talker, speech, 0.04 * number)
+
+    def messages(self, member):
+        return list(iter(lambda: member.outbox.take(self.layout), None))
+
+    def heard(self, member):
+        """Each seat's packets, as their frames."""
+        seats = {}
+        for voice in self.messages(member):
+            if isinstance(voice, Voice):
+                seats.setdefault(voice.seat, []).append(list(from_voice(voice, self.layout).frames))
+        return seats
+
+    def withheld(self, reason):
+        return self.metrics.registry.get_sample_value("contextcodec_withheld_frames_total", {"reason": reason})
+
+
+@pytest.fixture
+def scene(bundle):
+    return Scene(bundle)
+
+
+def test_each_listener_gets_the_same_frames_in_packets_of_its_own_size(scene):
+    talker, fast, thin = scene.enter(), scene.enter(), scene.enter("thin")
+    scene.speak(range(24), talker, last=True)
+    assert scene.heard(talker) == {}
+    assert scene.heard(fast) == {0: [[number] for number in range(24)]}
+    assert scene.heard(thin) == {0: [list(range(10)), list(range(10, 20)), list(range(20, 24))]}
+
+
+def test_a_thin_link_gets_two_talkers_and_the_third_when_one_stops(scene):
+    *talkers, fast, thin = *(scene.enter() for _ in range(4)), scene.enter("thin")
+    scene.speak(range(12), *talkers)
+    assert set(scene.heard(fast)) == {0, 1, 2}
+    assert set(scene.heard(thin)) == {0, 1}
+    assert scene.withheld("talker_limit") == 12
+    scene.speak([12], talkers[0], last=True)
+    scene.speak(range(12, 22), *talkers[1:])
+    assert scene.heard(thin)[2] == [list(range(12, 22))]
+
+
+def test_two_open_microphones_cannot_shut_a_third_talker_out(scene):
+    one, two, three, thin = scene.enter(), scene.enter(), scene.enter(), scene.enter("thin")
+    scene.speak(range(260), one, two)
+    scene.heard(thin)
+    scene.speak(range(260, 280), one, two, three)
+    assert {seat: len(packets) for seat, packets in scene.heard(thin).items()} == {0: 1, 1: 2, 2: 2}
+
+
+def test_a_stalled_talker_gives_up_its_place(scene):
+    one, two, three, thin = scene.enter(), scene.enter(), scene.enter(), scene.enter("thin")
+    scene.speak(range(10), one, two, three)
+    scene.speak(range(10, 70), two, three)
+    assert 2 in scene.heard(thin)
+
+
+def test_a_leaver_s_last_words_come_before_the_news(scene):
+    talker, thin = scene.enter(), scene.enter("thin")
+    scene.messages(thin)
+    scene.speak(range(3), talker)
+    scene.room.leave(talker)
+    voice, left = scene.messages(thin)
+    assert (voice.last, left) == (True, Left(0))
+
+
+def test_a_listener_who_does_not_read_keeps_only_the_newest_packets(scene):
+    talker, deaf = scene.enter(), scene.enter()
+    scene.speak(range(100), talker)
+    assert scene.heard(deaf) == {0: [[number] for number in range(100 - MAX_WAITING_PACKETS, 100)]}
+    assert scene.withheld("slow_listener") == 100 - MAX_WAITING_PACKETS
+
+
+def test_a_listener_who_stops_pinging_is_sent_nothing_until_the_next_ping(scene):
+    talker, behind = scene.enter(), scene.enter()
+    behind.pinged = 0
+    scene.speak(range(200, 210), talker)
+    behind.pinged = 8.4
+    scene.speak([210], talker)
+    assert scene.heard(behind) == {0: [[210]]}
+
+
+def test_a_talker_cannot_send_much_faster_than_real_time(scene):
+    talker, _ = scene.enter(), scene.enter()
+    for number in range(1000):
+        scene.room.speak(talker, Speech(number, 500, (0,)), now=0)
+    assert scene.withheld("too_fast") == pytest.approx(875, abs=1)
+
+
+def test_a_flood_of_updates_waits_as_one(scene):
+    fidget, other = scene.enter(), scene.enter()
+    for count in range(1000):
+        scene.room.update(fidget, BY_NAME["fast"], muted=count % 2 == 1)
+    assert scene.messages(other) == [Caller(0, "key 0", "name", True)]

@@ -1,0 +1,139 @@
+"""The jitter buffer in simulated time. A frame's value is its place in the stream, which shows what was played."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from contextcodec.streaming.jitter import JitterBuffer, Output
+from contextcodec.streaming.packing import LOST
+from contextcodec.streaming.suppression import Suppressor
+from contextcodec.streaming.talkspurts import Packer, Speech
+
+
+def spurts(number):
+    return 2 <= number % 101 < 70
+
+
+def always(_number):
+    return True
+
+
+def simulate(frames, transit, size=1, talks=always, pause=lambda number: False):
+    """`transit` gives the ticks that the packet ending in a frame takes, or None to lose it. Order is kept."""
+    suppressor, packer, arrivals, latest, sent = Suppressor(), Packer(), {}, 0, []
+    for number in range(frames):
+        for run in suppressor.push(number, 1000, number, talks(number)):
+            for packet in packer.push(run, size):
+                if (ticks := transit(number)) is not None:
+                    latest = max(latest, 4 * number + ticks)
+                    wrapped = Speech(packet.first % 4096, 1000, packet.frames, packet.lead, packet.last)
+                    arrivals.setdefault(latest, []).append(wrapped)
+                    sent += packet.frames
+    decoded, delays = [], {}
+
+    def decode(_number, frame):
+        decoded.append(frame)
+        return frame not in (None, LOST) and pause(frame)
+
+    buffer = JitterBuffer(decode)
+    for tick in range(latest + 500):
+        for packet in arrivals.get(tick, ()):
+            buffer.push(packet)
+        if buffer.tick() is Output.FRAME and decoded[-1] not in (None, LOST):
+            delays[decoded[-1]] = tick - 4 * decoded[-1]
+    state = [frame for frame in decoded if frame is not None]
+    return SimpleNamespace(buffer=buffer, delays=delays, state=state, sent=sent)
+
+
+@pytest.mark.parametrize("size", [1, 2, 4, 10])
+def test_a_steady_link_plays_every_word_at_one_delay(size):
+    call = simulate(4 * 101 * 11, lambda number: 30, size, spurts)  # Past the wrap.
+    assert call.state == call.sent
+    assert all(number in call.delays for number in range(4444) if spurts(number))
+    assert max(call.delays.values()) <= 30 + 6 * size
+    assert len({delay for number, delay in call.delays.items() if number > 1000}) == 1
+    assert call.buffer.concealed == call.buffer.late == call.buffer.shed == 0
+
+
+def test_the_delay_grows_to_cover_jitter_and_falls_when_it_ends():
+    chance = random.Random(1)
+    call = simulate(101 * 40, lambda number: chance.randrange(15) if number < 2020 else 0, talks=spurts)
+    assert all(number in call.delays for number in range(505, 2020) if spurts(number))
+    assert 13 <= call.delays[1950] <= 18
+    assert call.delays[4000] <= 3
+
+
+def test_a_late_frame_is_concealed_and_still_reaches_the_decoder():
+    call = simulate(300, lambda number: 4 * (number == 200))
+    assert 200 not in call.delays
+    assert call.delays[199] == call.delays[201]
+    assert call.state == call.sent
+    assert call.buffer.late == 1
+
+
+def test_a_lost_frame_is_concealed_in_its_place():
+    call = simulate(300, lambda number: None if number in (150, 200, 201, 202) else 0)
+    assert call.state == [LOST if number in (150, 200, 201, 202) else number for number in range(300)]
+    assert call.delays[149] == call.delays[299]
+
+
+def test_a_listener_who_joins_in_mid_block_starts_at_the_next():
+    assert simulate(20, lambda number: 0 if number > 5 else None).state == list(range(8, 20))
+
+
+def test_speech_resumes_after_a_silence_longer_than_the_frame_numbers():
+    call = simulate(7100, lambda number: 5, talks=lambda number: number < 20 or 7002 <= number < 7050)
+    assert call.delays[7002] == call.delays[10]
+
+
+@pytest.mark.parametrize("size", [1, 10])
+@pytest.mark.parametrize("pauses", [True, False])
+def test_a_stall_is_shed_within_five_seconds(size, pauses):
+    def pause(number):
+        return pauses and number % 10 >= 4
+
+    call = simulate(900, lambda number: max(0, 4 * (550 - number)) * (number >= 500), size, pause=pause)
+    assert max(call.delays.values()) > 140
+    after = [delay for number, delay in call.delays.items() if 4 * number + delay > 4 * 550 + 500]
+    assert max(after) <= call.delays[450] + 4
+    assert all(number in call.delays for number in range(850) if not pause(number)) == pauses
+
+
+@pytest.mark.parametrize("talks", [spurts, always])
+@pytest.mark.parametrize("drift", [0.001, -0.001])
+def test_delay_is_bounded_for_half_an_hour_of_drift(drift, talks):
+    def transit(number):
+        return 200 + round(4 * number * drift)
+
+    call = simulate(45_000, transit, talks=talks, pause=lambda number: number % 50 == 0)
+    assert max(delay - transit(number) for number, delay in call.delays.items()) <= 16
+    assert call.buffer.concealed <= 8  # The end, where the stream stops without a word.
+    assert all(number in call.delays for number in call.sent if talks(number) and number % 50)
+
+
+packets = st.builds(
+    Speech,
+    first=st.integers(0, 60) | st.integers(0, 4095),
+    bitrate=st.just(1000),
+    frames=st.lists(st.integers(0, 9), min_size=1, max_size=25).map(tuple),
+    lead=st.booleans(),
+    last=st.booleans(),
+)
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), packets), max_size=40))
+def test_any_packets_reach_the_decoder_in_order_with_bounded_work(arrivals):
+    calls = []
+    buffer = JitterBuffer(lambda number, frame: calls.append((number, frame)) or frame == 0)
+    for wait, packet in arrivals:
+        buffer.push(packet)
+        for _ in range(wait):
+            before = len(calls)
+            output = buffer.tick()
+            assert len(calls) - before <= 16
+            assert output is not Output.FRAME or len(calls) > before
+    numbers = [number for number, frame in calls if frame is not None]
+    assert numbers == sorted(set(numbers))
