@@ -27,6 +27,8 @@ class Call:
     ) -> None:
         if len(name) > MAX_NAME_LENGTH:
             raise CodecError(f"a name has at most {MAX_NAME_LENGTH} characters")
+        if name != name.encode(errors="replace").decode():
+            raise CodecError("the name is not valid text: check the terminal's encoding")
         self.talker, self.mixer = Talker(bundle, bitrate), Mixer(bundle)
         self.connection = Connection(link, bundle.manifest, name, self._on_event)
         self.fixed_profile: Profile | None = None

@@ -88,7 +88,7 @@ class Transit:
 class JitterBuffer:
     def __init__(self, decode: Decode) -> None:
         self.played = self.concealed = self.late = self.shed = 0
-        """Frames: played; made up; come too late or twice; and dropped, to cut the delay, keep to the bound or start a block."""
+        """Frames: played; made up; too late or repeated; and dropped for delay, for room or to start on a block."""
         self.talking = False
         self._decode, self._transit = decode, Transit()
         self._frames: dict[int, _Entry] = {}

@@ -1,0 +1,144 @@
+"""Calls through a real server. Audio runs in simulated time, so a busy machine cannot spoil it."""
+
+import asyncio
+import dataclasses
+import socket
+from contextlib import ExitStack, asynccontextmanager, suppress
+
+import numpy as np
+import pytest
+
+from contextcodec import roundtrip
+from contextcodec.client import connection
+from contextcodec.client.call import Call
+from contextcodec.server.runner import background_server
+from contextcodec.server.settings import Settings
+from contextcodec.streaming.links import parse_link
+from contextcodec.streaming.profiles import BY_NAME
+from contextcodec.streaming.protocol import Close, SessionError
+from tests.support import FRAME, SECRET, TOKEN, serving, stoi
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.002)
+
+
+@asynccontextmanager
+async def calling(link, bundle, name, profile="fast"):
+    news = []
+    call = Call(link, bundle, name, on_news=news.append)
+    call.news = news
+    call.set_profile(BY_NAME.get(profile))
+    task = asyncio.create_task(call.connection.run())
+    try:
+        yield call
+    finally:
+        call.connection.end()
+        await task
+
+
+def names(call):
+    return [caller.name for caller in call.mixer.callers.values()]
+
+
+async def say(talker, listener, speech):
+    """What the listener hears, with a speaker that waits for each packet that is due."""
+    sent, received, heard = [], [], []
+    send, push = talker.connection.send, listener.mixer.push
+    talker.connection.send = lambda packet: (sent.extend(packet.frames), send(packet))
+    listener.mixer.push = lambda seat, packet: (received.extend(packet.frames), push(seat, packet))
+    size = listener.connection.profile.frames
+    for frame in np.pad(speech[: len(speech) // FRAME * FRAME], (0, 30 * FRAME)).reshape(-1, FRAME):
+        talker.capture(frame)
+        await until(lambda: len(sent) - len(received) < (size if talker.talker.talking else 1))
+        heard += [listener.mixer.tick() for _ in range(4)]
+    talker.connection.send, listener.mixer.push = send, push
+    assert received == sent
+    return np.concatenate(heard)
+
+
+def assert_whole(speech, heard):
+    whole = speech[:32000]
+    best = max(stoi(whole, heard[delay:][:32000]) for delay in range(0, 12000, 160))
+    assert best > stoi(whole, roundtrip(speech)[:32000]) - 0.03
+
+
+async def test_a_fast_caller_and_a_thin_one_hear_each_other(server, bundle, speech):
+    link = parse_link(server)
+    async with calling(link, bundle, "Fast") as fast, calling(link, bundle, "Thin", "thin") as thin:
+        await until(lambda: names(fast) == ["Thin"] and names(thin) == ["Fast"])
+        assert_whole(speech, await say(fast, thin, speech))
+        assert thin.connection.wire_bytes[1] < fast.connection.wire_bytes[0] / 3
+        assert_whole(speech, await say(thin, fast, speech))
+        thin.set_muted(True)
+        await until(lambda: all(caller.muted for caller in fast.mixer.callers.values()))
+
+
+async def test_loopback_earns_the_fast_profile(server, bundle, monkeypatch):
+    monkeypatch.setattr(connection, "PING_S", 0.01)
+    async with calling(parse_link(server), bundle, "Auto", "auto") as call:
+        assert call.connection.profile.name == "thin"
+        await until(lambda: call.connection.profile.name == "fast")
+
+
+async def test_a_guest_waits_for_the_host_and_both_outlive_a_restart(bundle, speech):
+    with ExitStack() as servers:
+        url = servers.enter_context(serving(require_token=True))
+        host_link = dataclasses.replace(parse_link(url), token=TOKEN)
+        async with calling(parse_link(host_link.page), bundle, "Guest") as guest:
+            await until(lambda: guest.news == ["Nobody is in the room. Waiting for the host."])
+            async with calling(host_link, bundle, "Host") as host:
+                await until(lambda: names(host) == ["Guest"])
+                await asyncio.to_thread(servers.close)
+                await until(lambda: not names(host) and not names(guest))
+                host.capture(np.pad(speech, (0, 20 * FRAME)))
+                assert host.connection.frames_skipped > 50
+                port = int(url.rpartition(":")[2])
+                servers.enter_context(background_server(Settings(SECRET, port=port, require_token=True)))
+                await until(lambda: names(host) == ["Guest"] and names(guest) == ["Host"])
+                assert_whole(speech, await say(guest, host, speech))
+
+
+async def test_a_link_that_dies_without_a_word_is_replaced(server, bundle, monkeypatch):
+    monkeypatch.setattr(connection, "PING_S", 0.05)
+    monkeypatch.setattr(connection, "SILENT_S", 1)
+    writers, dead = [], []
+
+    async def carry(reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(4096):
+                if writer not in dead:
+                    writer.write(data)
+        if writer not in dead:
+            writer.close()
+
+    async def relay(reader, writer):
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", server.rpartition(":")[2])
+        writers.extend([writer, far_writer])
+        await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer))
+
+    link, proxy = parse_link(server), await asyncio.start_server(relay, "127.0.0.1", 0)
+    roundabout = dataclasses.replace(link, server=f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+    async with calling(link, bundle, "Near") as near, calling(roundabout, bundle, "Far"):
+        await until(lambda: names(near) == ["Far"])
+        [first] = near.mixer.callers.values()
+        dead += writers
+        await until(lambda: names(near) == ["Far"] and first not in near.mixer.callers.values())
+    proxy.close()
+    for writer in writers:
+        writer.close()
+
+
+async def test_a_refusal_or_a_missing_server_is_an_error_and_not_a_wait(bundle):
+    with serving(require_token=True) as url, socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        for address, code in (
+            (url, Close.ROOM_CLOSED),
+            (f"{url}/#token=wrong", Close.UNAUTHORISED),
+            (f"ws://127.0.0.1:{unheard.getsockname()[1]}", Close.VANISHED),
+        ):
+            with pytest.raises(SessionError) as caught:
+                await Call(parse_link(address), bundle).connection.run()
+            assert caught.value.code is code
