@@ -66,6 +66,7 @@ class Transit:
         self.margin = self._count = 1
         """A tick for each frame of a packet: where packets are long, one packet in the way is a long wait too."""
         self._seconds: deque[_Second] = deque(maxlen=_HISTORY_S)
+        self._blamed: _Second | None = None
 
     def observe(self, now: int, first: int, count: int, last: bool) -> None:
         self.latest = transit = now - FRAME_TICKS * (first + count - 1)
@@ -76,7 +77,10 @@ class Transit:
         second = self._seconds[-1]
         second.best = min(second.best, transit)
         floor = min(old.best + (now - old.start) // _DRIFT for old in list(self._seconds)[-_FLOOR_S:])
-        second.spread = max(second.spread, transit - floor)
+        # On a thin link a stall's backlog takes seconds to drain. It is still one event, of the second that it began in.
+        blamed = self._blamed or second
+        blamed.spread = max(blamed.spread, transit - floor)
+        self._blamed = blamed if transit - floor > self.jitter + self.margin else None
         spreads = sorted((old.spread for old in self._seconds), reverse=True)
         rare = min(len(spreads) // 4, _RARE_S)
         self.jitter = max(spreads[rare], self.margin // 2) if rare else self.margin

@@ -102,6 +102,11 @@ def test_a_stall_is_shed_within_five_seconds(size, pauses):
     assert all(number in call.delays for number in range(850) if not pause(number)) == pauses
 
 
+def test_a_backlog_that_drains_slowly_counts_as_one_stall():
+    call = simulate(2000, lambda number: max(0, 200 - 2 * (number % 400)) * (number >= 400), 10, pause=always)
+    assert call.delays[1790] <= call.delays[350] + 4
+
+
 @pytest.mark.parametrize("talks", [spurts, always])
 @pytest.mark.parametrize("drift", [0.001, -0.001])
 def test_delay_is_bounded_for_half_an_hour_of_drift(drift, talks):

@@ -134,6 +134,10 @@ def _jitter_cases(chance):
     yield "a stall in speech with pauses", _arrivals(200, 1, always, stall)
     yield "a stall in speech with none", _arrivals(200, 2, always, stall, pause=lambda at: False)
     yield "a stall over talkspurts", _arrivals(200, 4, spurts, stall)
+    yield (
+        "backlogs that drain slowly",
+        _arrivals(500, 10, always, lambda at: max(0, 200 - 3 * (at % 200)) * (at >= 200)),
+    )
     yield "a slow sender", _arrivals(200, 1, spurts, lambda at: at // 15)
     yield "a fast sender", _arrivals(200, 1, always, lambda at: 30 - at // 8)
     yield "a flood", _arrivals(300, 10, always, lambda at: 1 - 4 * at)
