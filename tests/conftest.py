@@ -5,6 +5,7 @@ import soundfile
 from contextcodec.client.demo import SAMPLE
 from contextcodec.streaming.arrays import to_pcm
 from contextcodec.streaming.bundle import find_bundle
+from tests.pulse import private_sound_card
 from tests.support import RATE, SECRET, read, serving
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -36,6 +37,12 @@ def server():
     """The URL of a server with the default settings."""
     with serving() as url:
         yield url
+
+
+@pytest.fixture
+def sound_card():
+    with private_sound_card() as card:
+        yield card
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A sound card for tests and benchmarks: a PulseAudio of our own, with null sinks for the microphone and the speaker."""
+"""A simulated sound card: a PulseAudio of our own, with null sinks for the microphone and the speaker."""
 
 import os
 import subprocess
@@ -56,8 +56,10 @@ def private_sound_card(rate: int = 48000) -> Iterator[SoundCard]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:  # Short, since it holds a socket.
         home = Path(name)
         (home / "alsa.conf").write_text(ONLY_PULSEAUDIO)
+        (home / "daemon.conf").write_text(f"default-sample-rate = {rate}\n")  # Chromium goes by this.
         env = os.environ | dict.fromkeys(["HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"], name)
         env |= {"ALSA_CONFIG_PATH": f"{home}/alsa.conf", "PULSE_SERVER": f"unix:{home}/socket"}
+        env["PULSE_CONFIG"] = f"{home}/daemon.conf"
         modules = [f"module-null-sink sink_name={sink} rate={rate} norewinds=1" for sink in ("ear", "mouth")]
         # Browsers do not take a sink's monitor for a microphone.
         modules.append("module-remap-source source_name=microphone master=mouth.monitor")

@@ -13,6 +13,7 @@ import pystoi
 import pytest
 import soundfile
 from prometheus_client.parser import text_string_to_metric_families
+from scipy.signal import correlate
 
 from contextcodec.client.session import connect, together
 from contextcodec.server.access import access_token
@@ -31,6 +32,22 @@ PCM_STEP = 1 / 32768
 
 def stoi(original, decoded):
     return pystoi.stoi(original, decoded, RATE)
+
+
+def best_stoi(speech, heard):
+    """Second by second, each at its own delay: a busy machine may make the speaker wait, or skip a pause."""
+
+    def envelope(audio):
+        level = np.sqrt(np.convolve(audio**2, np.hanning(160), "same"))
+        return level - level.mean()
+
+    heard, found = np.pad(heard, RATE), []
+    start = correlate(envelope(heard), envelope(speech), "valid").argmax()
+    for second in np.split(speech[: len(speech) // RATE * RATE], len(speech) // RATE):
+        near = heard[start - RATE // 5 : start + RATE + RATE // 5]
+        found.append(near[correlate(envelope(near), envelope(second), "valid").argmax() :][:RATE])
+        start += RATE
+    return stoi(speech[: len(found) * RATE], np.concatenate(found))
 
 
 def read(path):

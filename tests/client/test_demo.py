@@ -4,21 +4,14 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy.signal import correlate
 
 from contextcodec import roundtrip
 from contextcodec.client.demo import SAMPLE
-from tests.support import COMMAND, INTELLIGIBLE, PCM_STEP, RATE, needs, read, run_command, stoi
-
-ONLY_PULSEAUDIO = "pcm.default { type pulse }\n"
-"""An ALSA configuration that hides the machine's real sound cards."""
+from tests.pulse import ONLY_PULSEAUDIO
+from tests.support import COMMAND, INTELLIGIBLE, PCM_STEP, RATE, best_stoi, needs, read, run_command
 
 
 @pytest.fixture
@@ -27,50 +20,11 @@ def no_devices(tmp_path):
     return os.environ | {"ALSA_CONFIG_PATH": str(tmp_path / "alsa.conf"), "PULSE_SERVER": f"unix:{tmp_path}/none"}
 
 
-@pytest.fixture
-def sound_card():
-    """A PulseAudio of our own. What is played to `mouth` reaches the default input; the default output is `ear`."""
-    with tempfile.TemporaryDirectory() as name:  # Short, since it holds a socket.
-        home = Path(name)
-        (home / "alsa.conf").write_text(ONLY_PULSEAUDIO)
-        env = os.environ | dict.fromkeys(["HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"], name)
-        env |= {"ALSA_CONFIG_PATH": f"{home}/alsa.conf", "PULSE_SERVER": f"unix:{home}/socket"}
-        env |= {"PULSE_SOURCE": "mouth.monitor", "PULSE_SINK": "ear"}
-        modules = [f"module-null-sink sink_name={sink} rate=48000 norewinds=1" for sink in ("mouth", "ear")]
-        modules.append(f"module-native-protocol-unix socket={home}/socket auth-anonymous=1")
-        command = ["pulseaudio", "-n", "--exit-idle-time=-1", *(f"--load={module}" for module in modules)]
-        daemon = subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL)
-        try:
-            while not (home / "socket").exists():
-                assert daemon.poll() is None
-                time.sleep(0.02)
-            yield SimpleNamespace(env=env, daemon=daemon)
-        finally:
-            daemon.kill()
-            daemon.wait()
-
-
 def start_demo(env, *arguments):
     """The demo's process, once it has shown its first status line."""
     demo = subprocess.Popen([*COMMAND, "demo", *arguments], env=env, stderr=subprocess.PIPE, text=True)
     assert any("dBFS" in line for line in demo.stderr)
     return demo
-
-
-def best_stoi(speech, heard):
-    """Second by second, each at its own delay: a busy machine may make the speaker wait, or skip a pause."""
-
-    def envelope(audio):
-        level = np.sqrt(np.convolve(audio**2, np.hanning(160), "same"))
-        return level - level.mean()
-
-    heard, found = np.pad(heard, RATE), []
-    start = correlate(envelope(heard), envelope(speech), "valid").argmax()
-    for second in np.split(speech[: len(speech) // RATE * RATE], len(speech) // RATE):
-        near = heard[start - RATE // 5 : start + RATE + RATE // 5]
-        found.append(near[correlate(envelope(near), envelope(second), "valid").argmax() :][:RATE])
-        start += RATE
-    return stoi(speech[: len(found) * RATE], np.concatenate(found))
 
 
 @needs("pulseaudio")

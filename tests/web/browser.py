@@ -31,6 +31,7 @@ _CHROMIUM_FLAGS = [
     "--disable-component-update",
     "--disable-sync",
     "--no-proxy-server",
+    "--hide-scrollbars",
 ]
 _FIREFOX_PREFERENCES = {
     "media.cubeb.sandbox": False,
@@ -150,7 +151,11 @@ def _chromium_session(port: str, profile: Path, microphone: bool) -> str:
     flags.append("--use-fake-ui-for-media-stream" if microphone else "--deny-permission-prompts")
     if os.geteuid() == 0:
         flags.append("--no-sandbox")
-    options = {"args": flags, "binary": which("chromium") or which("chromium-browser"), "excludeSwitches": ["mute-audio"]}
+    options = {
+        "args": flags,
+        "binary": which("chromium") or which("chromium-browser"),
+        "excludeSwitches": ["mute-audio"],
+    }
     wanted = {"webSocketUrl": True, "acceptInsecureCerts": True, "goog:chromeOptions": options}
     body = json.dumps({"capabilities": {"alwaysMatch": wanted}}).encode()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -11,8 +11,15 @@ WATCH = """
             this.addEventListener("message", ({ data }) => (latest[data.type] = data));
         }
     };
+    window.microphones = [];
+    const devices = navigator.mediaDevices, open = devices?.getUserMedia.bind(devices);
+    if (devices) devices.getUserMedia = async (wanted) => {
+        const stream = await open(wanted);
+        microphones.push(...stream.getTracks());
+        return stream;
+    };
 """
-"""Keeps the worker's latest message of each type, which is what the page draws from."""
+"""Keeps the worker's latest message of each type, which is what the page draws from, and every microphone opened."""
 
 
 def address(server: str) -> str:
@@ -32,3 +39,7 @@ def join(browser: Browser, url: str, **settings: str | bool) -> str:
     browser.click("#join")
     browser.wait_for("#link-state", "Connected")
     return str(browser.run("location.href"))
+
+
+def wait_for_microphone_off(browser: Browser) -> None:
+    browser.wait("microphones.length && microphones.every((track) => track.readyState === 'ended')")

@@ -5,6 +5,8 @@ import { Resampler } from "../core/resampler.js";
 import { Ring } from "../core/ring.js";
 
 const MAX_UNANSWERED_TICKS = 100; // A worker that is further behind loses the newest ticks, which are counted.
+// Playback that is up to 40 ms late loses its start, and keeps the talker's rhythm. Any later, it slips and is all heard.
+const MAX_DEBT = 4 * TICK_SAMPLES;
 
 class Duplex extends AudioWorkletProcessor {
   #down = new Resampler(sampleRate, SAMPLE_RATE);
@@ -15,11 +17,13 @@ class Duplex extends AudioWorkletProcessor {
   #worker = null;
   #unanswered = 0;
   #started = false;
+  #debt = 0;
   #tick = {
     samples: new Float32Array(TICK_SAMPLES),
     peak: 0, // Before resampling, which would hide clipping.
     slack: 0, // The least that playback had in hand since the last tick.
     starved: 0, // Samples of silence that stood in for playback that came late.
+    slipped: 0,
     dropped: 0,
   };
 
@@ -29,7 +33,9 @@ class Duplex extends AudioWorkletProcessor {
       this.#worker = worker;
       worker.onmessage = ({ data }) => {
         this.#unanswered--;
-        this.#queued.write(data);
+        this.#started = true;
+        this.#queued.write(data.subarray(this.#debt));
+        this.#debt = Math.max(0, this.#debt - data.length);
       };
     };
   }
@@ -45,11 +51,14 @@ class Duplex extends AudioWorkletProcessor {
 
   #play(output) {
     const samples = this.#scratch.subarray(0, this.#up.inputFor(output.length));
-    const count = this.#queued.read(samples);
-    this.#started ||= count > 0;
-    this.#tick.slack = Math.min(this.#tick.slack, this.#queued.length);
-    if (this.#started) this.#tick.starved += samples.length - count;
+    const missing = samples.length - this.#queued.read(samples);
     output.set(this.#up.push(samples, output.length));
+    if (!this.#started) return;
+    const tick = this.#tick;
+    tick.starved += missing;
+    tick.slipped += Math.max(0, this.#debt + missing - MAX_DEBT);
+    this.#debt = Math.min(MAX_DEBT, this.#debt + missing);
+    tick.slack = Math.min(tick.slack, this.#queued.length - this.#debt);
   }
 
   #capture(input) {
@@ -65,7 +74,7 @@ class Duplex extends AudioWorkletProcessor {
         tick.dropped += TICK_SAMPLES;
       }
       tick.peak = 0;
-      tick.slack = this.#queued.length;
+      tick.slack = this.#queued.length - this.#debt;
     }
   }
 }

@@ -14,29 +14,40 @@ const FORGIVEN_FRAMES = 2;
 const MAX_GUESSES = 8;
 const LONG_PAUSE = SECOND / 2;
 const EXCESS = 3 * FRAME_TICKS;
-const PATIENCE = 3 * SECOND;
+const [LAG, PATIENCE] = [8 * FRAME_TICKS, 3 * SECOND];
 const MAX_SKIPS = 4;
 
 /** Finds the offset that packets need. A transit time is a packet's arrival less its last frame's place. */
 class Transit {
+  usual = 0;
   target = 0;
+  jitter = 0;
   latest = 0;
   margin = 1;
+  #count = 1;
   #seconds = [];
+  #blamed = null;
 
   observe(now, first, count, last) {
     const [seconds, transit] = [this.#seconds, now - FRAME_TICKS * (first + count - 1)];
     this.latest = transit;
-    this.margin = last ? Math.max(this.margin, count) : count;
+    this.margin = Math.max(count, this.#count);
+    if (!last) this.#count = count;
     if (!seconds.length || now - seconds.at(-1).start >= SECOND) {
       keepRecent(seconds, { start: now, best: transit, spread: 0 }, HISTORY_S);
     }
     const second = seconds.at(-1);
     second.best = Math.min(second.best, transit);
     const floor = Math.min(...seconds.slice(-FLOOR_S).map((old) => old.best + Math.floor((now - old.start) / DRIFT)));
-    second.spread = Math.max(second.spread, transit - floor);
-    const jitter = seconds.map((old) => old.spread).sort((a, b) => b - a)[RARE_S] ?? this.margin;
-    this.target = Math.max(floor + jitter + this.margin, transit) + FRAME_TICKS * (this.margin - 1);
+    const blamed = this.#blamed ?? second;
+    blamed.spread = Math.max(blamed.spread, transit - floor);
+    this.#blamed = transit - floor > this.jitter + this.margin ? blamed : null;
+    const rare = Math.min(Math.floor(seconds.length / 4), RARE_S);
+    const spreads = seconds.map((old) => old.spread).sort((a, b) => b - a);
+    this.jitter = rare ? Math.max(spreads[rare], Math.floor(this.margin / 2)) : this.margin;
+    const filling = FRAME_TICKS * (this.margin - 1);
+    this.usual = floor + this.jitter + this.margin + filling;
+    this.target = Math.max(this.usual, transit + filling);
   }
 }
 
@@ -55,8 +66,10 @@ export class JitterBuffer {
   #guesses = 0;
   #next = null; // The frame that the decoder's state is ready for.
   #offset = null;
-  #sheddingSince = null;
+  #shedding = false;
+  #deadline = null; // From this tick, shedding drops speech.
   #heard = false;
+  #inPause = false;
 
   /** `decode(number, frame)` says whether the frame was a pause. LOST is concealed, and null is a guess. */
   constructor(decode) {
@@ -70,6 +83,11 @@ export class JitterBuffer {
 
   get #head() {
     return Math.min(...this.#frames.keys());
+  }
+
+  /** How many ticks the next frame should wait to keep any margin, as when the talker's clock is slow. */
+  get #shortfall() {
+    return this.#transit.usual - this.#transit.margin + 1 - (this.#now - FRAME_TICKS * this.#next);
   }
 
   push(speech) {
@@ -91,6 +109,8 @@ export class JitterBuffer {
     let output = "noise";
     if (this.#now < this.#due) {
       output = "more";
+    } else if (this.talking && this.#inPause && this.#frames.size && !this.#guesses && this.#shortfall > 0) {
+      output = "noise";
     } else if ((this.talking && (await this.#goOn())) || (await this.#start())) {
       output = "frame";
       this.#due = this.#now + FRAME_TICKS;
@@ -101,28 +121,36 @@ export class JitterBuffer {
 
   /** Begins a talkspurt, if its time has come. */
   async #start() {
-    const transit = this.#transit;
     while (this.#frames.size) {
       const head = this.#head;
       if (head !== this.#next && modulo(head, BLOCK_FRAMES)) {
         this.#frames.delete(head);
+        this.shed++;
         continue;
       }
       if ([...this.#frames.values()].every((entry) => entry.lead)) return false;
-      const tolerance = transit.margin + (this.#now - this.#stopped >= LONG_PAUSE ? 0 : FRAME_TICKS);
-      if (this.#offset === null || Math.abs(this.#offset - transit.target) > tolerance) this.#offset = transit.target;
+      this.#retime();
       const overdue = this.#now - FRAME_TICKS * head - this.#offset;
       if (overdue < 0) return false;
       if (overdue && this.#frames.get(head).lead) {
         await this.#take(head);
         continue;
       }
+      if (!overdue) [this.#shedding, this.#deadline] = [false, null];
       this.talking = true;
       this.#guesses = 0;
       await this.#play(head);
       return true;
     }
     return false;
+  }
+
+  /** A new talkspurt keeps the last one's offset, unless that is well off. A long pause hides a change. */
+  #retime() {
+    const { margin, jitter, target } = this.#transit;
+    const tolerance = margin + Math.floor(jitter / 2) + (this.#now - this.#stopped >= LONG_PAUSE ? 0 : FRAME_TICKS);
+    const error = this.#offset - target;
+    if (this.#offset === null || error <= -margin || error > tolerance) this.#offset = target;
   }
 
   /** Finds the talkspurt's next 40 ms. False ends it. */
@@ -140,8 +168,7 @@ export class JitterBuffer {
     let number = this.#next;
     const guesses = this.#guesses;
     this.#guesses = 0;
-    const enoughDelay = this.#now - FRAME_TICKS * (number + guesses) >= this.#transit.target - this.#transit.margin;
-    const forgiven = guesses <= FORGIVEN_FRAMES && enoughDelay;
+    const forgiven = guesses <= FORGIVEN_FRAMES && this.#shortfall + FRAME_TICKS * guesses <= FRAME_TICKS;
     for (let guess = 0; guess < guesses; guess++) {
       if (this.#frames.has(number)) {
         if (!(forgiven && this.#canPass(number, 1))) break;
@@ -158,10 +185,10 @@ export class JitterBuffer {
     let arrived;
     for (let skipsLeft = MAX_SKIPS - 1; ; skipsLeft--) {
       let excess = this.#now - FRAME_TICKS * number - this.#transit.target;
-      if (excess < FRAME_TICKS) this.#sheddingSince = null;
-      else if (excess >= EXCESS + this.#transit.margin) this.#sheddingSince ??= this.#now;
-      const shedding = this.#sheddingSince !== null;
-      const forced = shedding && this.#now - this.#sheddingSince >= PATIENCE;
+      if (excess < FRAME_TICKS) [this.#shedding, this.#deadline] = [false, null];
+      this.#shedding ||= excess >= EXCESS + this.#transit.margin;
+      if (excess >= LAG + this.#transit.margin) this.#deadline ??= this.#now + PATIENCE;
+      const forced = this.#deadline !== null && this.#now >= this.#deadline;
       while (forced && excess >= FRAME_TICKS * (BLOCK_FRAMES + 1) && this.#canPass(number, BLOCK_FRAMES)) {
         for (let phase = 0; phase < BLOCK_FRAMES; phase++) this.#frames.delete(number++);
         excess -= FRAME_TICKS * BLOCK_FRAMES;
@@ -169,8 +196,8 @@ export class JitterBuffer {
       }
       const passable = this.#canPass(number, 1);
       arrived = this.#frames.has(number);
-      const pause = await this.#take(number);
-      if (!(shedding && skipsLeft && passable && (pause || forced))) break;
+      await this.#take(number);
+      if (!(this.#shedding && skipsLeft && passable && (this.#inPause || forced))) break;
       number++;
       this.shed++;
     }
@@ -186,12 +213,12 @@ export class JitterBuffer {
     return whole && entries.every((entry) => entry && !entry.last) && this.#frames.has(number + count);
   }
 
-  #take(number) {
+  async #take(number) {
     const entry = this.#frames.get(number);
     this.#frames.delete(number);
     this.#next = number + 1;
     if (entry?.last) this.#stop();
-    return this.#decode(number, entry ? entry.frame : LOST);
+    this.#inPause = await this.#decode(number, entry ? entry.frame : LOST);
   }
 
   #stop() {

@@ -4,13 +4,13 @@ import { keepRecent } from "./recent.js";
 
 export const PROFILES = [
   { name: "fast", frames: 1, roundTripMs: 0 },
-  { name: "mobile", frames: 2, roundTripMs: 100 },
-  { name: "slow", frames: 4, roundTripMs: 250 },
-  { name: "thin", frames: 10, roundTripMs: 450 },
+  { name: "mobile", frames: 2, roundTripMs: 60 },
+  { name: "slow", frames: 4, roundTripMs: 150 },
+  { name: "thin", frames: 10, roundTripMs: 400 },
 ];
 
 const REMEMBERED_PINGS = 30;
-const QUEUE_MS = 250;
+const [QUEUE_MS, CALM_MS] = [250, 40];
 const [PATIENCE, MAX_PATIENCE] = [15, 240];
 
 export class ProfileChooser {
@@ -32,6 +32,8 @@ export class ProfileChooser {
       if (before > QUEUE_MS && this.#queueMs > 0.8 * before) {
         this.#forced = Math.min(PROFILES.indexOf(this.profile) + 1, PROFILES.length - 1);
       }
+    } else if (this.#queueMs > CALM_MS) {
+      this.#calm = Math.max(this.#calm - 3, 0);
     } else if (busy && this.#forced && ++this.#calm >= this.#patience) {
       this.#forced--;
       this.#calm = 0;

@@ -2,7 +2,7 @@
 
 import { $, setText } from "./dom.js";
 
-const FLOOR_DB = -60;
+const [FLOOR_DB, STEP_DB] = [-60, 3];
 const CLIPPING = 0.99;
 const [CLIP_HOLD_MS, DEAD_MS] = [2000, 4000];
 
@@ -16,10 +16,12 @@ export function showLevel(peak) {
   else if (peak > 0 || aliveAt === null) aliveAt = now;
   if (peak >= CLIPPING) clippedAt = now;
   const clipping = now - clippedAt < CLIP_HOLD_MS;
-  const level = Math.min(0, Math.max(FLOOR_DB, 20 * Math.log10(peak)));
+  const level = Math.min(0, Math.max(FLOOR_DB, STEP_DB * Math.round((20 * Math.log10(peak)) / STEP_DB)));
   const meter = $("#level");
-  meter.style.setProperty("--level", 1 - level / FLOOR_DB);
-  meter.setAttribute("aria-valuenow", Math.round(level));
+  if (Number(meter.getAttribute("aria-valuenow")) !== level) {
+    meter.setAttribute("aria-valuenow", level);
+    meter.firstElementChild.style.transform = `scaleX(${1 - level / FLOOR_DB})`;
+  }
   meter.classList.toggle("clipping", clipping);
 
   let note = "The microphone is on.";

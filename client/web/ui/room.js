@@ -3,7 +3,7 @@
 import { $, formatBytes, fromTemplate, setText } from "./dom.js";
 
 const STATES = { joining: "Joining…", closed: "Waiting for the host", busy: "Waiting for a place" };
-const FIGURES_MS = 500;
+const FIGURES_MS = 1000;
 
 let figuresAt = 0;
 
@@ -14,7 +14,7 @@ function showPeople(people) {
     const tile = list.children[index] ?? list.appendChild(fromTemplate("#person"));
     const doing = speaking ? "Speaking" : "Listening";
     tile.classList.toggle("speaking", speaking && !muted);
-    tile.title = name;
+    if (tile.title !== name) tile.title = name;
     setText($(".avatar", tile), [...name][0].toUpperCase());
     setText($(".name", tile), name);
     setText($("small", tile), `${self ? "You · " : ""}${muted ? "Muted" : doing}`);
@@ -48,7 +48,7 @@ export function showRoom(report, self, deviceMs) {
   const joined = state === "joined";
   setText($("#link-state"), joined ? `Connected, ${profile} profile` : (STATES[state] ?? "Reconnecting…"));
   $("#link-state").classList.toggle("up", joined);
-  $("#alone").hidden = !joined || people.length > 0;
+  $("#alone").toggleAttribute("hidden", !joined || people.length > 0);
   showPeople([{ ...self, speaking: speaking && joined, self: true }, ...people]);
   if (performance.now() < figuresAt) return;
   figuresAt = performance.now() + FIGURES_MS;

@@ -1,10 +1,11 @@
 // The worker: the codec, the room's socket and all timing, away from the page's own thread.
 //
 // An activity (a call or a recording) has `capture(samples)`, `play()`, `quiet`, `report()` and `end()`. The audio
-// thread's ticks drive it, since browsers slow the timers of a tab in the background but not its sound.
+// thread's ticks drive it, so the sound device's clock is the only one that counts.
 
 import { Fault } from "../core/fault.js";
 import { Lead } from "../core/lead.js";
+import { Pace } from "../core/pace.js";
 import { Call } from "./call.js";
 import { Codec } from "./codec.js";
 import { fetchCodec } from "./download.js";
@@ -27,29 +28,35 @@ function enqueue(task) {
 }
 
 function drive(activity, port) {
-  const lead = new Lead();
+  const [lead, pace] = [new Lead(), new Pace()];
   let [ticks, peak] = [0, 0];
 
-  async function onTick(tick) {
-    if (running?.port !== port) return;
-    // Playback goes first: it has a deadline, and the microphone's samples can wait.
-    const samples = new Float32Array(lead.due(tick.slack, activity.quiet));
+  async function play() {
+    const samples = new Float32Array(lead.due(activity.quiet));
     if (samples.length) {
       // The end is kept, since it may hold the start of a talkspurt.
       const sound = (await activity.play()).subarray(-samples.length);
       samples.set(sound, samples.length - sound.length);
     }
     port.postMessage(samples);
+  }
+
+  async function capture(tick) {
     await activity.capture(tick.samples);
     peak = Math.max(peak, tick.peak);
     if (++ticks % REPORT_TICKS) return;
     tell("level", { peak });
     peak = 0;
-    activity.report({ queued: tick.slack, starved: tick.starved, dropped: tick.dropped });
+    activity.report({ queued: Math.max(0, tick.slack), starved: tick.starved, dropped: tick.dropped });
   }
 
+  const whileRunning = (task) => enqueue(() => running?.port === port && task());
   running = { activity, port };
-  port.onmessage = ({ data }) => enqueue(() => onTick(data));
+  port.onmessage = ({ data: tick }) => {
+    lead.observe(tick);
+    setTimeout(whileRunning, pace.waitMs(performance.now()), play);
+    whileRunning(() => capture(tick));
+  };
 }
 
 const orders = {

@@ -1,0 +1,101 @@
+"""Calls in real browsers. As root: python -m benchmarks.calls.browsers SCENARIO SPEECH_FOLDER
+
+The scenarios of `live` run with a browser as the caller called far.
+"""
+
+import argparse
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.calls import live
+from benchmarks.calls.rig import Rig, Terminal
+from benchmarks.calls.scoring import RATE, Script, make_script, score, summarise
+from benchmarks.calls.tabs import Tab, callback_delays
+from tests.web.browser import PROGRAMS
+
+_BEYOND_THE_LINK = (live.thin, live.narrow, live.stall, live.thin_stall, live.mute)
+_DRIFT = 1.001
+
+
+class BrowserRig(Rig):
+    """The page is loaded first, as by a caller who had a good link before the thin one."""
+
+    def __init__(self, stack: ExitStack, name: str, rate: int, *, far: bool) -> None:
+        super().__init__(stack)
+        self.tab = Tab(stack, self, name, rate, far=far, tap=False)
+
+    def call(self, name: str, script: Script, *options: str, far: bool) -> Terminal | Tab:
+        if name != "far":
+            return super().call(name, script, *options, far=far)
+        self.tab.join()
+        self.tab.say(script)
+        if (silent_s := np.flatnonzero(script.audio)[0] / RATE) > 2:
+            self.tab.browser.run(f"(mute.click(), setTimeout(() => mute.click(), {1000 * (silent_s - 1)}))")
+        return self.tab
+
+
+def pair(stack: ExitStack, speech: Path, seconds: float, rate: int) -> None:
+    """Chromium and Firefox on loopback. They talk in turn."""
+    setup = Rig(stack)
+    tabs = [Tab(stack, setup, name, rate, far=False) for name in PROGRAMS]
+    for tab in tabs:
+        tab.join()
+    for seed, tab in enumerate(tabs, 1):
+        # The first wait is for browsers that have just started, and are still compiling.
+        tab.say(make_script(speech, seconds, seed=seed, before_s=10 if seed == 1 else 1, after_s=1))
+        tab.player.wait()
+    for tab in tabs:
+        tab.hang_up()
+    for tab in tabs:
+        tab.fetch_taps()
+    for talker, listener in (tabs, tabs[::-1]):
+        median, high = np.percentile(callback_delays(talker, listener), [50, 95])
+        print(
+            f"{talker.name} to {listener.name}: {summarise(score(talker.script, listener.heard_since(talker.started)))}"
+        )
+        print(f"  from callback to callback: median {median:.0f} ms, 95th percentile {high:.0f}")
+        print(f"  {listener.lines[-1][1]}")
+
+
+def drift(setup: BrowserRig, speech: Path, seconds: float) -> None:
+    """The terminal's clocks run 0.1 % fast, by libfaketime, so the browser's buffer has to shed 60 ms a minute."""
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    if not library:
+        raise SystemExit("this scenario needs libfaketime")
+    setup.env |= {"LD_PRELOAD": str(library), "FAKETIME": f"+0 x{_DRIFT}"}
+    script = make_script(speech, seconds, before_s=4)
+    setup.tab.join()
+    talker = setup.call("near", script, far=False)
+    started = talker.started
+    talker.heard()
+    print(f"{len(script.audio) / RATE:.1f} s of the talker's took {time.monotonic() - started:.1f} s")
+    setup.tab.hang_up()
+    print(summarise(score(script, setup.tab.heard_since(started), slowness=1 / _DRIFT)))
+    print(setup.tab.lines[-1][1])
+
+
+def main() -> None:
+    scenarios = live.SCENARIOS | {pair: 45, drift: 1800}
+    by_name = {scenario.__name__: scenario for scenario in scenarios}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenario", choices=by_name)
+    parser.add_argument("speech", type=Path)
+    parser.add_argument("--seconds", type=float)
+    parser.add_argument("--browser", choices=PROGRAMS, default="chromium")
+    parser.add_argument("--rate", type=int, default=48000, help="of the sound cards")
+    arguments = parser.parse_args()
+    scenario = by_name[arguments.scenario]
+    seconds = arguments.seconds or scenarios[scenario]
+    with ExitStack() as stack:
+        if scenario is pair:
+            pair(stack, arguments.speech, seconds, arguments.rate)
+        else:
+            setup = BrowserRig(stack, arguments.browser, arguments.rate, far=scenario in _BEYOND_THE_LINK)
+            scenario(setup, arguments.speech, seconds)
+
+
+if __name__ == "__main__":
+    main()

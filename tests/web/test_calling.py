@@ -1,0 +1,175 @@
+"""Calls from real browsers, through a real server."""
+
+import secrets
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from websockets.sync.client import connect
+
+from contextcodec.client.demo import SAMPLE
+from contextcodec.server.runner import background_server
+from contextcodec.server.settings import Settings
+from contextcodec.streaming.bundle import find_bundle
+from contextcodec.streaming.links import parse_link
+from contextcodec.streaming.protocol import SEATS, VERSION, Join, Voice, parse, serialise
+from tests.support import COMMAND, INTELLIGIBLE, SECRET, TOKEN, best_stoi, metric, needs, read, serving
+from tests.web import page
+from tests.web.browser import ENTER, PROGRAMS, SPACE, TAB
+
+UNDERSTOOD = INTELLIGIBLE - 0.2
+"""Leaves room for a busy machine's gaps. benchmarks/ has the real figure."""
+
+
+@contextmanager
+def guest(link, name="Guest", token=None):
+    """A bare socket in the room."""
+    room, manifest = parse_link(link), find_bundle().manifest
+    with connect(room.socket, max_queue=None) as socket:
+        join = Join(VERSION, manifest.id, room.room, secrets.token_hex(), name, "fast", token=token)
+        socket.send(serialise(join, manifest.bitrates))
+        socket.recv(30)
+        yield (parse(socket.recv(30), manifest.bitrates) for _ in iter(int, 1))
+
+
+def check_heard(talker, listener, path):
+    with listener.card.recording(path):
+        with talker.card.saying(SAMPLE) as player:
+            listener.wait_for("#people .speaking")
+            player.wait()
+        listener.wait("!latest.call.people.some((person) => person.speaking)")
+    assert best_stoi(read(SAMPLE), read(path)) > UNDERSTOOD
+
+
+@needs(PROGRAMS["chromium"])
+@needs(PROGRAMS["firefox"])
+@needs("pulseaudio")
+def test_two_browsers_hear_each_other(new_caller, server, tmp_path):
+    host, other = new_caller("chromium", 44100), new_caller("firefox", 48000)
+    link = page.join(host, page.address(server), name="Base camp")
+    page.join(other, link, name="Laptop", profile="slow")
+    check_heard(host, other, tmp_path / "there.wav")
+    check_heard(other, host, tmp_path / "back.wav")
+    assert (host.text("#people li:last-child .name"), other.text("#people li:last-child .name")) == (
+        "Laptop",
+        "Base camp",
+    )
+    assert other.text("#link-state") == "Connected, slow profile"
+    other.click("#leave")
+    host.wait_for("#alone")
+    page.wait_for_microphone_off(other)
+
+
+def test_a_browser_and_a_terminal_hear_each_other(browser, server, tmp_path):
+    link = page.join(browser, page.address(server), echoCancellation=False)
+    command = [*COMMAND, "call", link, "--input", SAMPLE, "--output", tmp_path / "terminal.wav", "--seconds", "12"]
+    with (
+        browser.card.recording(tmp_path / "browser.wav"),
+        subprocess.Popen(command, stdin=subprocess.DEVNULL) as terminal,
+    ):
+        browser.wait_for("#people li:nth-child(2)")
+        browser.card.say(SAMPLE)
+    assert terminal.returncode == 0
+    assert best_stoi(read(SAMPLE), read(tmp_path / "browser.wav")) > UNDERSTOOD
+    assert best_stoi(read(SAMPLE)[: 4 * 16000], read(tmp_path / "terminal.wav")) > UNDERSTOOD
+
+
+def test_the_echo_test_returns_the_callers_voice(browser, server, tmp_path):
+    page.visit(browser, page.address(server), echoCancellation=False)
+    browser.click("#echo")
+    browser.wait_for("#people", "Echo")
+    check_heard(browser, browser, tmp_path / "echo.wav")
+
+
+def test_nothing_is_sent_unless_the_key_is_held_and_the_mute_is_off(browser, server):
+    page.visit(browser, page.address(server), pushToTalk=True, bitrate="500")
+    browser.keys(TAB + TAB + "Mike" + ENTER)
+    browser.wait_for("#link-state", "Connected")
+
+    def sent_while_speaking():
+        with guest(browser.run("location.href")) as messages, browser.card.saying(SAMPLE):
+            browser.wait("latest.level.peak > 0.1")
+            browser.wait("new Promise((done) => setTimeout(done, 1500, true))")
+            browser.keys("m")  # Its notice follows any voice that was sent.
+            first, voices = next(messages), []
+            assert first.name == "Mike"
+            while isinstance(message := next(messages), Voice):
+                voices.append(message)
+            assert message.muted != first.muted
+        return {voice.packet.bitrate for voice in voices}
+
+    assert sent_while_speaking() == set()
+    browser.keys(SPACE, ("keyDown",))
+    assert sent_while_speaking() == set()  # Muted.
+    browser.keys(SPACE, ("keyUp", "keyDown"))
+    assert sent_while_speaking() == {500}
+
+
+def test_losing_the_focus_releases_the_key(browser, server):
+    page.join(browser, page.address(server), pushToTalk=True)
+    browser.keys(SPACE, ("keyDown",))
+    browser.wait_for("#talk[aria-pressed=true]")
+    browser.run("dispatchEvent(new Event('blur'))")
+    browser.wait_for("#talk[aria-pressed=false]")
+
+
+def test_names_are_text_and_a_full_room_fits_a_phone_and_is_explained(browser, server):
+    names = ["<img src=x onerror=alert(1)>", "\x1b[2Jclear", "W" * 40, *["Guest"] * (SEATS - 4)]
+    browser.resize(320, 640)
+    link = page.join(browser, page.address(server), name="<b>Me</b>", pushToTalk=True)
+    with ExitStack() as stack:
+        for name in names:
+            stack.enter_context(guest(link, name))
+        browser.wait_for(f"#people li:nth-child({SEATS})")
+        shown = browser.run("[...document.querySelectorAll('#people .name')].map(e => e.textContent)")
+        assert shown[:3] == ["<b>Me</b>", names[0], "\\x1b[2Jclear"]
+        assert browser.run("document.querySelectorAll('#people img, #people b').length") == 0
+        assert browser.run("document.documentElement.scrollWidth") <= 320
+        browser.click("#leave")
+        while metric(server, "callers") == SEATS:
+            time.sleep(0.02)
+        stack.enter_context(guest(link))
+        browser.click("#join")
+        browser.wait_for("#notice", "This call is full")
+        page.wait_for_microphone_off(browser)
+
+
+def test_a_lost_link_is_explained_and_the_call_comes_back(browser):
+    with serving() as server:
+        link = page.join(browser, page.address(server))
+        browser.click("#mute")
+    browser.wait_for("#notice", "The link is lost")
+    with background_server(Settings(SECRET, port=int(server.rpartition(":")[2]))):
+        browser.wait_for("#link-state", "Connected")
+        assert browser.text("#notice") == ""
+        with guest(link) as messages:
+            assert next(messages).muted
+
+
+@pytest.fixture
+def guarded():
+    with serving(require_token=True) as server:
+        yield page.address(server)
+
+
+def test_starting_a_call_asks_for_the_token_which_stays_out_of_the_link(browser, guarded):
+    page.visit(browser, guarded)
+    browser.click("#join")
+    browser.wait_for("#notice", "This server needs its token")
+    browser.keys(TOKEN + ENTER)
+    browser.wait_for("#link-state", "Connected")
+    link = page.join(browser, f"{guarded}#token={TOKEN}")
+    browser.run("navigator.clipboard.writeText = async (text) => (window.copied = text)")
+    browser.click("#copy")
+    assert browser.wait("window.copied") == link == parse_link(link).page
+    assert TOKEN not in link + browser.run("JSON.stringify(localStorage)")
+
+
+def test_a_guest_who_is_early_waits_for_the_host(browser, guarded):
+    link = f"{guarded}#room={secrets.token_hex(16)}"
+    page.visit(browser, link)
+    browser.click("#join")
+    browser.wait_for("#notice", "Nobody is in this call yet")
+    with guest(link, "Host", TOKEN):
+        browser.wait_for("#people", "Host")
