@@ -21,6 +21,8 @@ _CUSHION_S = 0.04
 _SHED_ABOVE_S, _PAUSE_DBFS = 0.12, -45
 """With more than this waiting, after a stall or from clock drift, the speaker skips pauses to catch up."""
 _SILENT_DEVICE_S = 5
+_LEAST_LATENCY_S = 0.03
+"""ALSA's low latency is 9 ms, but a callback may wait 5 ms for the interpreter each time that it wants it."""
 _AHEAD_S, _BLOCKS_REMEMBERED = 0.01, 200
 """A speaker that pulls keeps ready what covers 19 in 20 of its recent requests, and this much more."""
 
@@ -52,8 +54,9 @@ class _Device(ABC):
             self.name: str = info["name"]
             self._rate = int(info["default_samplerate"])
             self._ring = Ring(int(_RING_S * self._rate))
+            latency = max(info[f"default_low_{kind}_latency"], _LEAST_LATENCY_S)
             self._stream = (portaudio.InputStream if kind == "input" else portaudio.OutputStream)(
-                self._rate, device=info["index"], channels=1, dtype="float32", latency="low", callback=self._callback
+                self._rate, device=info["index"], channels=1, dtype="float32", latency=latency, callback=self._callback
             )
         except (portaudio.PortAudioError, ValueError) as error:
             if choice is None:

@@ -77,7 +77,7 @@ class Transit:
         second = self._seconds[-1]
         second.best = min(second.best, transit)
         floor = min(old.best + (now - old.start) // _DRIFT for old in list(self._seconds)[-_FLOOR_S:])
-        # On a thin link a stall's backlog takes seconds to drain. It is still one event, of the second that it began in.
+        # On a thin link a stall's backlog takes seconds to drain. It is still one event, in its first second.
         blamed = self._blamed or second
         blamed.spread = max(blamed.spread, transit - floor)
         self._blamed = blamed if transit - floor > self.jitter + self.margin else None

@@ -75,12 +75,16 @@ def stall(setup: Rig, speech: Path, seconds: float, link: tuple[int | None, floa
     for name, listener, talker, audio in (("to near", near, far, heard[0]), ("to far", far, near, heard[1])):
         times, delays = np.array(track(talker.script, audio, listener.started - talker.started)).T
         times += talker.started
-        normal, recoveries = np.median(delays[times < stalls[0]]), []
+        normal = np.median(delays[times < stalls[0]])
+        print(f"{name}: normal delay {normal:.0f} ms, peak {delays.max():.0f}")
         for end in np.add(stalls, 2):
-            # From the stall's end to the first speech at normal delay after the last that was not.
-            high = times[(times > end) & (times < end + 17) & (delays > normal + _NORMAL_MS)]
-            recoveries.append(times[times > high.max(initial=end)].min(initial=np.inf) - end)
-        print(f"{name}: normal delay {normal:.0f} ms, peak {delays.max():.0f}; back after {np.round(recoveries, 1)} s")
+            # Between the last speech that was heard late and the next that was not, there may be a pause.
+            last = times[(times > end) & (times < end + 17) & (delays > normal + _NORMAL_MS)].max(initial=end)
+            later = delays[(times > end + 5) & (times < end + 17)]
+            print(
+                f"  after a stall, late until {last - end:.1f} s and normal at "
+                f"{times[times > last].min(initial=np.inf) - end:.1f} s; from 5 s on, at most {later.max():.0f} ms"
+            )
         print(f"  {listener.lines[-2][1]}")
 
 
