@@ -40,6 +40,12 @@ class Call:
         for packet in self.talker.push(audio, self.connection.profile.frames):
             self.connection.send(packet)
 
+    def hang_up(self) -> None:
+        """Send the last word's unfinished packet, and end `connection.run`."""
+        for packet in self.talker.flush():
+            self.connection.send(packet)
+        self.connection.end()
+
     def set_muted(self, muted: bool) -> None:
         self.talker.muted = muted
         self.connection.configure(self.fixed_profile, muted)

@@ -15,6 +15,7 @@ from contextcodec.streaming.bundle import SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError, printable
 
 _METER_CELLS, _METER_FLOOR_DBFS = 10, -60
+_ERASE_BELOW, _LINE_UP = "\r\x1b[J", "\x1b[A"  # ECMA-48, sections 8.3.39 and 8.3.22.
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def meter(level_dbfs: float, clipped: bool) -> str:
 
 def _erase() -> None:
     if sys.stderr.isatty():
-        print(f"\r{' ' * (shutil.get_terminal_size().columns - 1)}\r", end="", file=sys.stderr)
+        print(_ERASE_BELOW, end="", file=sys.stderr, flush=True)
 
 
 def _fit(line: str, columns: int) -> str:
@@ -58,15 +59,18 @@ def _fit(line: str, columns: int) -> str:
 
 
 @asynccontextmanager
-async def status_line(describe: Callable[[], str]) -> AsyncIterator[None]:
-    """One line that is redrawn on a terminal. A log gets a line each second."""
+async def status_line(describe: Callable[[], list[str]]) -> AsyncIterator[None]:
+    """Lines that are redrawn on a terminal. A log gets them as one line each second."""
 
     async def show() -> None:
         terminal = sys.stderr.isatty()
         while True:
             await asyncio.sleep(0.1 if terminal else 1)
-            line = printable(describe())
-            text = f"\r{_fit(line, shutil.get_terminal_size().columns - 1)}" if terminal else f"{line}\n"
+            lines, columns = [printable(line) for line in describe()], shutil.get_terminal_size().columns - 1
+            if terminal:
+                text = "\r" + "\n".join(_fit(line, columns) for line in lines) + _LINE_UP * (len(lines) - 1)
+            else:
+                text = " | ".join(lines) + "\n"
             print(text, end="", file=sys.stderr, flush=True)
 
     display = asyncio.create_task(show())

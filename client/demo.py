@@ -57,7 +57,7 @@ async def run_demo(ends: Ends, connection: AbstractAsyncContextManager[Session],
                 advice = "" if isinstance(target, Path) else " Wear headphones, or the speaker will feed back."
                 say(f"Speak into {source.name!r}.{advice} Ctrl-C hangs up.")
             call = LoopbackCall(session, play)
-            async with status_line(lambda: _describe(call)):
+            async with status_line(lambda: [_describe(call)]):
                 await call.run(limit(pieces, seconds), stop, live=bool(devices))
         if isinstance(target, Speaker):
             await target.drain()

@@ -63,12 +63,12 @@ class Status:
         self._call = call
         self._samples = deque([(time.monotonic(), 0, 0)])
 
-    def describe(self) -> str:
+    def describe(self) -> list[str]:
         call, now = self._call, time.monotonic()
         talker, mixer, connection = call.talker, call.mixer, call.connection
         level = f"{'MUTED':22}" if talker.muted else meter(talker.level_dbfs, talker.clipped)
         if not connection.joined:
-            return f"{level}  not connected"
+            return [f"{level}  not connected", ""]
         self._samples.append((now, *connection.wire_bytes))
         while len(self._samples) > 2 and now - self._samples[0][0] > _RATE_WINDOW_S:
             self._samples.popleft()
@@ -79,12 +79,13 @@ class Status:
         ]
         counts = mixer.counts
         loss = 100 * counts["concealed"] / max(counts["played"] + counts["concealed"], 1)
-        return (
-            f"{level}  {', '.join(people) or 'alone'} | {talker.bitrate} bit/s "
+        link = (
+            f"{talker.bitrate} bit/s "
             f"{'' if call.fixed_profile else 'auto:'}{connection.profile.name} "
             f"wire {sent / seconds / 125:.1f}/{received / seconds / 125:.1f} kbit/s "
             f"rtt {connection.round_trip_ms:.0f} buffer {mixer.delay_ms} ms loss {loss:.1f}%"
         )
+        return [f"{level}  {', '.join(people) or 'alone'}", link]
 
 
 async def run_call(call: Call, ends: Ends, bitrates: Sequence[int], seconds: float | None, push_to_talk: bool) -> None:
@@ -139,7 +140,7 @@ async def _converse(call: Call, *jobs: Coroutine[Any, Any, object]) -> BaseExcep
         async with status_line(Status(call).describe):
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         if call.connection.joined:
-            call.connection.end()
+            call.hang_up()
             await asyncio.wait([connection], timeout=_GOODBYE_S)
     finally:
         for task in tasks:

@@ -39,3 +39,6 @@ class Talker:
                 packets += self._packer.push(run, frames_per_packet)
             self._number += 1
         return packets
+
+    def flush(self) -> list[Speech]:
+        return self._packer.flush()

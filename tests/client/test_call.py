@@ -35,7 +35,7 @@ async def calling(link, bundle, name, profile="fast"):
     try:
         yield call
     finally:
-        call.connection.end()
+        call.hang_up()
         await task
 
 
@@ -60,6 +60,7 @@ async def say(talker, listener, speech):
 
 
 def assert_whole(speech, heard):
+    """Call it after hanging up: it holds the event loop, and so the heartbeats."""
     whole = speech[:32000]
     best = max(stoi(whole, heard[delay:][:32000]) for delay in range(0, 12000, 160))
     assert best > stoi(whole, roundtrip(speech)[:32000]) - 0.03
@@ -69,11 +70,24 @@ async def test_a_fast_caller_and_a_thin_one_hear_each_other(server, bundle, spee
     link = parse_link(server)
     async with calling(link, bundle, "Fast") as fast, calling(link, bundle, "Thin", "thin") as thin:
         await until(lambda: names(fast) == ["Thin"] and names(thin) == ["Fast"])
-        assert_whole(speech, await say(fast, thin, speech))
+        to_thin = await say(fast, thin, speech)
         assert thin.connection.wire_bytes[1] < fast.connection.wire_bytes[0] / 3
-        assert_whole(speech, await say(thin, fast, speech))
+        to_fast = await say(thin, fast, speech)
         thin.set_muted(True)
         await until(lambda: all(caller.muted for caller in fast.mixer.callers.values()))
+    assert_whole(speech, to_thin)
+    assert_whole(speech, to_fast)
+
+
+async def test_hanging_up_sends_the_unfinished_packet(server, bundle):
+    link, received = parse_link(server), []
+    async with calling(link, bundle, "Staying") as staying:
+        staying.mixer.push = lambda _seat, packet: received.append(packet)
+        async with calling(link, bundle, "Leaving", "thin") as leaving:
+            await until(lambda: names(leaving))
+            leaving.capture(np.sin(np.arange(3 * FRAME, dtype=np.float32)) / 4)
+        await until(lambda: "Leaving has left." in staying.news)
+    assert [(len(packet.frames), packet.last) for packet in received] == [(3, True)]
 
 
 async def test_loopback_earns_the_fast_profile(server, bundle, monkeypatch):
@@ -98,7 +112,8 @@ async def test_a_guest_waits_for_the_host_and_both_outlive_a_restart(bundle, spe
                 port = int(url.rpartition(":")[2])
                 servers.enter_context(background_server(Settings(SECRET, port=port, require_token=True)))
                 await until(lambda: names(host) == ["Guest"] and names(guest) == ["Host"])
-                assert_whole(speech, await say(guest, host, speech))
+                heard = await say(guest, host, speech)
+    assert_whole(speech, heard)
 
 
 async def test_a_link_that_dies_without_a_word_is_replaced(server, bundle, monkeypatch):
@@ -121,8 +136,8 @@ async def test_a_link_that_dies_without_a_word_is_replaced(server, bundle, monke
 
     link, proxy = parse_link(server), await asyncio.start_server(relay, "127.0.0.1", 0)
     roundabout = dataclasses.replace(link, server=f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
-    async with calling(link, bundle, "Near") as near, calling(roundabout, bundle, "Far"):
-        await until(lambda: names(near) == ["Far"])
+    async with calling(link, bundle, "Near") as near, calling(roundabout, bundle, "Far") as far:
+        await until(lambda: names(near) == ["Far"] and far.connection.joined)
         [first] = near.mixer.callers.values()
         dead += writers
         await until(lambda: names(near) == ["Far"] and first not in near.mixer.callers.values())

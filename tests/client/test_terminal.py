@@ -1,6 +1,7 @@
 """`contextcodec call` as a process. It runs in real time, so its audio is only checked for being the speech."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -78,7 +79,7 @@ def on_screen(*arguments):
     try:
         before = termios.tcgetattr(outside)
         command = [sys.executable, "-c", WITH_TERMINAL, *COMMAND, "call", *arguments]
-        with running(command, stdin=inside, env=os.environ | {"COLUMNS": "200"}) as process:
+        with running(command, stdin=inside, env=os.environ | {"COLUMNS": "80"}) as process:
             os.close(inside)
             screen = Screen(outside)
             screen.press(b"", b"Joined")
@@ -96,12 +97,13 @@ def test_keys_work_and_a_hostile_name_shows_as_text(server, silence, recording, 
     with on_screen(link, "--input", silence, "--output", tmp_path / "a.wav") as screen:
         screen.press(b"m", b"MUTED")
         screen.press(b"m", b"dBFS")
-        screen.press(b"b", b" 500 bit/s auto:")
+        screen.press(b"b", b"\n500 bit/s auto:")
         screen.press(b"pp", b"bit/s mobile")
+        screen.press(b"", b"loss 0.0%")
         name = "\x1b]0;x\x07\x1b[2J\x9b1m<img onerror=x>"
         with running([*COMMAND, "call", link, "--name", name, "--input", recording, "--output", tmp_path / "b.wav"]):
-            screen.press(b"", rb"*\x1b]0;x\x07\x1b[2J\x9b1m<img onerror=x> |")
-    assert screen.shown.decode().replace("\r", "").replace("\n", "").isprintable()
+            screen.press(b"", rb"*\x1b]0;x\x07\x1b[2J\x9b1m<img onerror=x> ")
+    assert re.sub(r"\r|\n|\x1b\[[AJ]", "", screen.shown.decode()).isprintable()  # All but the status's own redrawing.
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a pseudo-terminal")
