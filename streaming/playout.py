@@ -90,5 +90,5 @@ def mix(voices: list[Audio]) -> Audio:
     """The sum of one tick from each talker. What would clip is rounded off; the rest is untouched."""
     total = sum(voices, np.zeros(TICK_SAMPLES, np.float32))
     over = np.maximum(np.abs(total) - _KNEE, 0)
-    mixed: Audio = total - np.sign(total) * (over - (1 - _KNEE) * np.tanh(over / (1 - _KNEE)))
-    return mixed
+    total -= np.sign(total) * (over - (1 - _KNEE) * np.tanh(over / (1 - _KNEE)))
+    return total
