@@ -44,8 +44,7 @@ def pair(stack: ExitStack, speech: Path, seconds: float, rate: int) -> None:
     for tab in tabs:
         tab.join()
     for seed, tab in enumerate(tabs, 1):
-        # The first wait is for browsers that have just started, and are still compiling.
-        tab.say(make_script(speech, seconds, seed=seed, before_s=10 if seed == 1 else 1, after_s=1))
+        tab.say(make_script(speech, seconds, seed=seed, before_s=5 if seed == 1 else 1, after_s=1))
         tab.player.wait()
     for tab in tabs:
         tab.hang_up()
@@ -78,7 +77,7 @@ def drift(setup: BrowserRig, speech: Path, seconds: float) -> None:
 
 
 def main() -> None:
-    scenarios = live.SCENARIOS | {pair: 45, drift: 1800}
+    scenarios = live.SCENARIOS | {pair: 60, drift: 1800}
     by_name = {scenario.__name__: scenario for scenario in scenarios}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenario", choices=by_name)
@@ -86,6 +85,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float)
     parser.add_argument("--browser", choices=PROGRAMS, default="chromium")
     parser.add_argument("--rate", type=int, default=48000, help="of the sound cards")
+    parser.add_argument("--headphones", action="store_true", help="turn echo cancellation off; not for pair")
     arguments = parser.parse_args()
     scenario = by_name[arguments.scenario]
     seconds = arguments.seconds or scenarios[scenario]
@@ -94,6 +94,7 @@ def main() -> None:
             pair(stack, arguments.speech, seconds, arguments.rate)
         else:
             setup = BrowserRig(stack, arguments.browser, arguments.rate, far=scenario in _BEYOND_THE_LINK)
+            setup.tab.browser.choose("#echoCancellation", not arguments.headphones)
             scenario(setup, arguments.speech, seconds)
 
 

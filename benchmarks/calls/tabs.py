@@ -22,6 +22,8 @@ from tests.web import page
 from tests.web.browser import launch
 
 _CLONE_NEWNET = 0x40000000
+_SETTLING_S = 6
+"""A browser that has just started is still busy with itself."""
 _EARLY_S = 0.3
 """Recordings are searched from this long before a sound can be in them, since their starts are known only roughly."""
 _LINES = """
@@ -140,6 +142,7 @@ class Tab(Seat):
         for script in (_LINES, _TAP * tap):
             browser.preload(script)
         page.visit(browser, setup.link if far else setup.local_link, name=name)
+        time.sleep(_SETTLING_S)
         if tap:
             self._offer_tap()
 

@@ -51,7 +51,8 @@ def serve(
     )
     server = Server(settings)
     note = "" if settings.trusts_own_machine else " (clients need the token that `contextcodec token` prints)"
-    print(f"Listening on {server.url}{note}", file=sys.stderr, flush=True)
+    print(f"Listening on {server.url}{note}", file=sys.stderr)
+    print(f"The call page is at {server.url.replace('ws', 'http', 1)}/", file=sys.stderr, flush=True)
     server.run()
 
 

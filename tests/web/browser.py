@@ -36,8 +36,8 @@ _CHROMIUM_FLAGS = [
 _FIREFOX_PREFERENCES = {
     "media.cubeb.sandbox": False,
     "network.proxy.type": 0,
-    # Firefox calls home in many ways. No name resolves but to this machine.
-    "network.dns.forceResolve": "127.0.0.1",
+    # Firefox calls home in many ways. The tests use addresses, so no name needs to resolve.
+    "network.dns.disabled": True,
     "network.trr.mode": 5,
     "network.captive-portal-service.enabled": False,
     "network.connectivity-service.enabled": False,

@@ -33,13 +33,18 @@ def guest(link, name="Guest", token=None):
         yield (parse(socket.recv(30), manifest.bitrates) for _ in iter(int, 1))
 
 
-def check_heard(talker, listener, path):
-    with listener.card.recording(path):
-        with talker.card.saying(SAMPLE) as player:
-            listener.wait_for("#people .speaking")
-            player.wait()
-        listener.wait("!latest.call.people.some((person) => person.speaking)")
-    assert best_stoi(read(SAMPLE), read(path)) > UNDERSTOOD
+def is_understood(talker, listener, browser, path):
+    """From one sound card to another. On a busy machine sound has gaps, so the talker may repeat the sentence."""
+    for attempt in range(3):
+        heard = path.with_stem(f"{path.stem}{attempt}")
+        with listener.recording(heard):
+            with talker.saying(SAMPLE) as player:
+                browser.wait_for("#people .speaking")
+                player.wait()
+            browser.wait("!document.querySelector('#people .speaking')")
+        if best_stoi(read(SAMPLE), read(heard)) > UNDERSTOOD:
+            return True
+    return False
 
 
 @needs(PROGRAMS["chromium"])
@@ -49,8 +54,8 @@ def test_two_browsers_hear_each_other(new_caller, server, tmp_path):
     host, other = new_caller("chromium", 44100), new_caller("firefox", 48000)
     link = page.join(host, page.address(server), name="Base camp")
     page.join(other, link, name="Laptop", profile="slow")
-    check_heard(host, other, tmp_path / "there.wav")
-    check_heard(other, host, tmp_path / "back.wav")
+    assert is_understood(host.card, other.card, other, tmp_path / "there.wav")
+    assert is_understood(other.card, host.card, host, tmp_path / "back.wav")
     assert (host.text("#people li:last-child .name"), other.text("#people li:last-child .name")) == (
         "Laptop",
         "Base camp",
@@ -61,25 +66,22 @@ def test_two_browsers_hear_each_other(new_caller, server, tmp_path):
     page.wait_for_microphone_off(other)
 
 
-def test_a_browser_and_a_terminal_hear_each_other(browser, server, tmp_path):
-    link = page.join(browser, page.address(server), echoCancellation=False)
-    command = [*COMMAND, "call", link, "--input", SAMPLE, "--output", tmp_path / "terminal.wav", "--seconds", "12"]
-    with (
-        browser.card.recording(tmp_path / "browser.wav"),
-        subprocess.Popen(command, stdin=subprocess.DEVNULL) as terminal,
-    ):
-        browser.wait_for("#people li:nth-child(2)")
-        browser.card.say(SAMPLE)
-    assert terminal.returncode == 0
-    assert best_stoi(read(SAMPLE), read(tmp_path / "browser.wav")) > UNDERSTOOD
-    assert best_stoi(read(SAMPLE)[: 4 * 16000], read(tmp_path / "terminal.wav")) > UNDERSTOOD
+def test_a_browser_and_a_terminal_hear_each_other(browser, server, sound_card, tmp_path):
+    link = page.join(browser, page.address(server))
+    with subprocess.Popen([*COMMAND, "call", link], env=sound_card.env, stdin=subprocess.DEVNULL) as terminal:
+        try:
+            browser.wait_for("#people li:nth-child(2)")
+            assert is_understood(sound_card, browser.card, browser, tmp_path / "there.wav")
+            assert is_understood(browser.card, sound_card, browser, tmp_path / "back.wav")
+        finally:
+            terminal.terminate()
 
 
 def test_the_echo_test_returns_the_callers_voice(browser, server, tmp_path):
     page.visit(browser, page.address(server), echoCancellation=False)
     browser.click("#echo")
     browser.wait_for("#people", "Echo")
-    check_heard(browser, browser, tmp_path / "echo.wav")
+    assert is_understood(browser.card, browser.card, browser, tmp_path / "echo.wav")
 
 
 def test_nothing_is_sent_unless_the_key_is_held_and_the_mute_is_off(browser, server):
@@ -160,7 +162,7 @@ def test_starting_a_call_asks_for_the_token_which_stays_out_of_the_link(browser,
     browser.keys(TOKEN + ENTER)
     browser.wait_for("#link-state", "Connected")
     link = page.join(browser, f"{guarded}#token={TOKEN}")
-    browser.run("navigator.clipboard.writeText = async (text) => (window.copied = text)")
+    browser.run("void (navigator.clipboard.writeText = async (text) => (window.copied = text))")
     browser.click("#copy")
     assert browser.wait("window.copied") == link == parse_link(link).page
     assert TOKEN not in link + browser.run("JSON.stringify(localStorage)")

@@ -5,7 +5,7 @@ import { Resampler } from "../core/resampler.js";
 import { Ring } from "../core/ring.js";
 
 const MAX_UNANSWERED_TICKS = 100; // A worker that is further behind loses the newest ticks, which are counted.
-// Playback that is up to 40 ms late loses its start, and keeps the talker's rhythm. Any later, it slips and is all heard.
+// Playback that is up to 40 ms late loses its start, and keeps the talker's rhythm. Any later, it slips.
 const MAX_DEBT = 4 * TICK_SAMPLES;
 
 class Duplex extends AudioWorkletProcessor {

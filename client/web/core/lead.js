@@ -1,7 +1,7 @@
 import { SAMPLE_RATE, TICK_SAMPLES } from "./clock.js";
 import { keepRecent } from "./recent.js";
 
-const [FIRST, MARGIN, TOLERANCE] = [20, 6, 3].map((ms) => (ms * SAMPLE_RATE) / 1000);
+const [FIRST, MARGIN, TOLERANCE] = [20, 5, 2].map((ms) => (ms * SAMPLE_RATE) / 1000);
 const SECOND_TICKS = SAMPLE_RATE / TICK_SAMPLES;
 const REMEMBERED_SECONDS = 10;
 const SETTLING_TICKS = 15; // Ticks that were on their way when the lead was raised know nothing of it.

@@ -31,8 +31,8 @@ function showFigures({ sent, received, loss, counts, delayMs, roundTripMs }, dev
     showFigure(id, `${(bitsPerSecond / 1000).toFixed(1)} kbit/s`, `${formatBytes(bytes)} with headers`);
   }
   showFigure("#loss", `${(100 * loss).toFixed(1)} %`, `${counts.concealed} concealed, ${counts.unsent} unsent`);
-  if (delayMs === null) showFigure("#delay", "–", "");
-  else showFigure("#delay", `${10 * Math.round((delayMs + deviceMs) / 10)} ms`, `round trip ${Math.round(roundTripMs)} ms`);
+  if (delayMs === null) return showFigure("#delay", "–", "");
+  showFigure("#delay", `${10 * Math.round((delayMs + deviceMs) / 10)} ms`, `round trip ${Math.round(roundTripMs)} ms`);
 }
 
 export function clearRoom(self) {

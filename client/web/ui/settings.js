@@ -52,7 +52,8 @@ export function setUpSettings({ bitrates, frame_samples: frameSamples, sample_ra
   }
   const saved = recall();
   for (const name of FIELDS) {
-    const offered = field(name).options ? [...field(name).options].some(({ value }) => value === `${saved[name]}`) : true;
+    const { options } = field(name);
+    const offered = !options || [...options].some(({ value }) => value === `${saved[name]}`);
     if (name in saved && offered) field(name)[property(name)] = saved[name];
     field(name).addEventListener("change", () => {
       remember(name);

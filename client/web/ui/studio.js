@@ -75,7 +75,8 @@ export class Studio extends EventTarget {
   }
 
   async #listen(devices) {
-    const prompt = setTimeout(() => this.devices === devices && explain({ kind: "microphonePrompt" }), PROMPT_PATIENCE_MS);
+    const remind = () => this.devices === devices && explain({ kind: "microphonePrompt" });
+    const prompt = setTimeout(remind, PROMPT_PATIENCE_MS);
     try {
       await devices.listen(readSettings());
     } finally {

@@ -96,7 +96,7 @@ export class Call {
     this.#tell("call", {
       state,
       speaking: this.#talker.talking && this.#settings.open,
-      people: callers.map(({ seat, name, muted, playout }) => ({ seat, name, muted, speaking: playout.buffer.talking })),
+      people: callers.map(({ name, muted, playout }) => ({ name, muted, speaking: playout.buffer.talking })),
       profile: this.#profile.name,
       sent: { bytes: sent.bytes, bitsPerSecond: sent.bitsPerSecond(now) },
       received: { bytes: received.bytes, bitsPerSecond: received.bitsPerSecond(now) },
