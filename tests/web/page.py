@@ -1,0 +1,45 @@
+"""What a caller does on the page."""
+
+from tests.web.browser import Browser
+
+WATCH = """
+    const Original = Worker;
+    window.latest = {};
+    window.Worker = class extends Original {
+        constructor(...terms) {
+            super(...terms);
+            this.addEventListener("message", ({ data }) => (latest[data.type] = data));
+        }
+    };
+    window.microphones = [];
+    const devices = navigator.mediaDevices, open = devices?.getUserMedia.bind(devices);
+    if (devices) devices.getUserMedia = async (wanted) => {
+        const stream = await open(wanted);
+        microphones.push(...stream.getTracks());
+        return stream;
+    };
+"""
+"""Keeps the worker's latest message of each type, which is what the page draws from, and every microphone opened."""
+
+
+def address(server: str) -> str:
+    return f"{server.replace('ws', 'http', 1)}/"
+
+
+def visit(browser: Browser, url: str, **settings: str | bool) -> None:
+    browser.open(url)
+    browser.wait_for("#join:enabled")
+    for name, value in settings.items():
+        browser.choose(f"#{name}", value)
+
+
+def join(browser: Browser, url: str, **settings: str | bool) -> str:
+    """Start a call, or join the one that `url` names. Returns its link."""
+    visit(browser, url, **settings)
+    browser.click("#join")
+    browser.wait_for("#link-state", "Connected")
+    return str(browser.run("location.href"))
+
+
+def wait_for_microphone_off(browser: Browser) -> None:
+    browser.wait("microphones.length && microphones.every((track) => track.readyState === 'ended')")
