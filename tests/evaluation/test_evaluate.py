@@ -81,7 +81,7 @@ def test_unscorable_files_are_named_and_counted(run, folder, speech, capsys):
     (folder / "memo.M4A").write_bytes(bytes(100))
     report, printed = run(), capsys.readouterr().out
     assert (report["files"], report["scored"]) == (6, 2)
-    for line in ("silent.wav is silent", "short.wav is shorter", "text.wav is not WAV", "memo.M4A is of a kind"):
+    for line in ("silent.wav is silent", "short.wav is shorter", "text.wav is not WAV", "memo.M4A is not WAV"):
         assert line in printed
 
 
@@ -97,7 +97,7 @@ def test_transcripts_are_read_as_saved_or_the_cause_is_named(folder, clip):
     (folder / "two.txt").write_text("Wide", encoding="utf-16")
     soundfile.write(folder / "long.wav", np.resize(clip.audio, 31 * RATE), RATE)
     (folder / "long.txt").write_text("More than is heard")
-    long, one, two = (read_clip(folder, utterance) for utterance in list_clips(folder, [], None)[0])
+    long, one, two = (read_clip(folder, utterance) for utterance in list_clips(folder, [], None))
     assert (one.text, two.text, long.text, long.seconds) == ("Two lines", None, None, 30)
     assert "not UTF-8" in two.remark
     assert "first 30 s" in long.remark

@@ -9,7 +9,7 @@ import numpy as np
 from contextcodec.model.training.evaluation.scores import UnscorableError
 from contextcodec.model.training.layouts import Utterance, find_utterances
 from contextcodec.streaming.arrays import NO_AUDIO, Audio, level_dbfs
-from contextcodec.streaming.audio_files import AUDIO_SUFFIXES, read_audio
+from contextcodec.streaming.audio_files import read_audio
 from contextcodec.streaming.bundle import SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError, describe
 
@@ -33,8 +33,8 @@ class Clip:
         return len(self.audio) / SAMPLE_RATE
 
 
-def list_clips(folder: Path, excluded: Sequence[Path], limit: int | None) -> tuple[list[Utterance], list[Path]]:
-    """The clips to score, spread evenly if they are limited, and the audio files of kinds that are not read."""
+def list_clips(folder: Path, excluded: Sequence[Path], limit: int | None) -> list[Utterance]:
+    """The clips to score, spread evenly if they are limited."""
     if not folder.is_dir():
         raise CodecError(f"{folder} is not a folder")
     others = [path.resolve() for path in excluded if not folder.resolve().is_relative_to(path.resolve())]
@@ -43,12 +43,10 @@ def list_clips(folder: Path, excluded: Sequence[Path], limit: int | None) -> tup
         return not any(map(path.resolve().is_relative_to, others))
 
     found = [utterance for utterance in find_utterances(folder) if wanted(utterance.path)]
-    audio_files = {path for path in folder.rglob("[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES and path.is_file()}
-    unread = sorted(filter(wanted, audio_files - {utterance.path for utterance in found}))
-    if not found and not unread:
+    if not found:
         raise CodecError(f"{folder} holds no audio files")
     count = min(len(found), limit or len(found))
-    return [found[index * len(found) // count] for index in range(count)], unread
+    return [found[index * len(found) // count] for index in range(count)]
 
 
 def read_start(path: Path, seconds: float) -> tuple[Audio, bool]:

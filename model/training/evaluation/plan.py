@@ -38,7 +38,6 @@ class Choices:
 class Plan:
     folder: Path
     utterances: list[Utterance]
-    unread: list[Path]
     model: str
     model_id: str
     language: str
@@ -65,7 +64,7 @@ def choose(kind: str, wanted: str, known: Iterable[str]) -> list[str]:
 
 def make_plan(folder: Path, saved_audio: Path, choices: Choices) -> Plan:
     not_clips = [path for path in (saved_audio, choices.noise, choices.music) if path]
-    utterances, unread = list_clips(folder, not_clips, choices.limit)
+    utterances = list_clips(folder, not_clips, choices.limit)
     notes: list[str] = []
     codecs = _choose_codecs(choices, notes)
     conditions = _choose_conditions(choices, folder, utterances, notes)
@@ -81,7 +80,7 @@ def make_plan(folder: Path, saved_audio: Path, choices: Choices) -> Plan:
         else:
             notes.append(f"The measure {measure} is left out: it knows only English.")
     model, model_id = choices.model, find_bundle(choices.model).manifest.id
-    return Plan(folder, utterances, unread, model, model_id, choices.language, codecs, conditions, judges, notes)
+    return Plan(folder, utterances, model, model_id, choices.language, codecs, conditions, judges, notes)
 
 
 def _choose_codecs(choices: Choices, notes: list[str]) -> list[str]:

@@ -65,7 +65,7 @@ def make_report(plan: Plan, outcome: Outcome) -> Report:
         model=plan.model_id,
         folder=printable(plan.folder.resolve().name),
         language=printable(plan.language),
-        files=len(plan.utterances) + len(plan.unread),
+        files=len(plan.utterances),
         scored=len(outcome.seconds),
         seconds=sum(outcome.seconds.values()),
         methods={judge.name: printable(judge.method) for judge in plan.judges},

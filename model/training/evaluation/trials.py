@@ -55,8 +55,6 @@ class Trials:
 
     def run(self) -> Outcome:
         plan, outcome = self._plan, self._outcome
-        for path in plan.unread:
-            outcome.problems[self._name(path), "is of a kind that is not read: convert it to WAV or FLAC"] = []
         rows = sum(len(plan.codecs_for(condition)) for condition in plan.conditions)
         with tqdm(total=rows * len(plan.utterances), unit="trial", mininterval=2, smoothing=0) as progress:
             for done, utterance in enumerate(plan.utterances, 1):
