@@ -46,7 +46,7 @@ _FIREFOX_PREFERENCES = {
 
 
 class FirefoxStoppedAnsweringError(Exception):
-    """Seen about once in a hundred joins on a busy machine. The cause is not known."""
+    """Now and then on a busy machine, a tab that joins a call deadlocks in Firefox's native code."""
 
 
 class Browser:
