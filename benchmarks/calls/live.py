@@ -20,7 +20,16 @@ _NORMAL_MS = 40
 
 def _two_way(setup: Rig, speech: Path, seconds: float, *, far: bool, **timing: float) -> tuple[Terminal, Terminal]:
     """Both talk at once throughout, which is the worst case for the link."""
-    scripts = [make_script(speech, seconds, seed=seed, **timing) for seed in (1, 2)]
+    return _call(setup, [make_script(speech, seconds, seed=seed, **timing) for seed in (1, 2)], far=far)
+
+
+def _in_turn(speech: Path, seconds: float) -> list[Script]:
+    """One talks and then the other, so that an echo canceller has nothing to remove."""
+    first = make_script(speech, seconds / 2, seed=1, before_s=6)
+    return [first, make_script(speech, seconds / 2, seed=2, before_s=len(first.audio) / RATE, after_s=6)]
+
+
+def _call(setup: Rig, scripts: list[Script], *, far: bool) -> tuple[Terminal, Terminal]:
     length = max(len(script.audio) for script in scripts)
     for script in scripts:  # Nobody hangs up on the other's last words.
         hiss = script.audio[: script.spans[0][0]]
@@ -42,6 +51,10 @@ def _sleep_until(moment: float) -> None:
 
 def loopback(setup: Rig, speech: Path, seconds: float) -> None:
     _report(*_two_way(setup, speech, seconds, far=False, before_s=4, after_s=4))
+
+
+def turns(setup: Rig, speech: Path, seconds: float) -> None:
+    _report(*_call(setup, _in_turn(speech, seconds), far=False))
 
 
 def thin(setup: Rig, speech: Path, seconds: float, link: tuple[int, float] = THIN) -> None:
@@ -94,10 +107,12 @@ def thin_stall(setup: Rig, speech: Path, seconds: float) -> None:
 
 def mute(setup: Rig, speech: Path, seconds: float) -> None:
     """Both ends give digital silence, which is what muting gives the encoder. The proxy cuts idle sockets at 30 s."""
-    words = make_script(speech, 15, before_s=0, after_s=4)
-    gap = int(seconds * RATE)
-    script = Script(np.pad(words.audio, (gap, 0)), [(start + gap, end + gap) for start, end in words.spans])
-    callers = [setup.call(name, script, far=True) for name in ("near", "far")]
+    gap, scripts = int(seconds * RATE), _in_turn(speech, 20)
+    length = max(len(words.audio) for words in scripts)
+    callers = []
+    for name, words in zip(("near", "far"), scripts, strict=True):
+        audio = np.pad(words.audio, (gap, length - len(words.audio)))
+        callers.append(setup.call(name, Script(audio, [(a + gap, b + gap) for a, b in words.spans]), far=True))
     _report(*callers)
     print(f"after {seconds:.0f} s of mute: {sum(len(caller.times('link is down')) for caller in callers)} drops")
 
@@ -127,9 +142,9 @@ def restart(setup: Rig, speech: Path, seconds: float) -> None:
 
 def deaf(setup: Rig, speech: Path, seconds: float) -> None:
     """A third caller's process is frozen, so its socket stays open and is never read."""
-    frozen = setup.call("frozen", make_script(speech, 1, before_s=seconds), far=False)
+    frozen = setup.call("frozen", make_script(speech, 1, before_s=seconds + 10), far=False)
     frozen.wait_for("Joined")
-    callers = _two_way(setup, speech, seconds, far=False, before_s=4, after_s=4)
+    callers = _call(setup, _in_turn(speech, seconds), far=False)
     _sleep_until(callers[1].started + 4)
     frozen.process.send_signal(signal.SIGSTOP)
     since = time.monotonic()
@@ -137,7 +152,17 @@ def deaf(setup: Rig, speech: Path, seconds: float) -> None:
     print(f"the frozen caller was closed after {setup.server.wait_for('close=timeout') - since:.0f} s")
 
 
-SCENARIOS = {loopback: 60, thin: 300, narrow: 90, stall: 100, thin_stall: 100, mute: 90, restart: 40, deaf: 60}
+SCENARIOS = {
+    loopback: 60,
+    turns: 60,
+    thin: 300,
+    narrow: 90,
+    stall: 100,
+    thin_stall: 100,
+    mute: 90,
+    restart: 40,
+    deaf: 60,
+}
 
 
 def main() -> None:
