@@ -13,6 +13,7 @@ from swift_f0 import SwiftF0
 
 from contextcodec.model.config import HOP, PITCH_ORIGIN_HZ, SAMPLE_RATE
 from contextcodec.model.training.shards import UNLABELLED
+from contextcodec.streaming.arrays import to_pcm
 
 SILENCE = "SIL"
 LABELS_A_SECOND = SAMPLE_RATE // HOP
@@ -67,7 +68,7 @@ def _align(audio: NDArray[np.float32], text: str) -> list[tuple[str, int, int]]:
     aligner = _aligner()
     if not words or not all(aligner.lookup_word(word) for word in words):
         return []
-    pcm = (audio * 32767).astype("<i2").tobytes()
+    pcm = to_pcm(audio).tobytes()
     try:
         # The first pass places the words, and the second the phonemes within them.
         for configure in (functools.partial(aligner.set_align_text, " ".join(words)), aligner.set_alignment):

@@ -18,6 +18,7 @@ from contextcodec.model.config import HOP, SAMPLE_RATE
 from contextcodec.model.training.labels import label_phones, label_pitch
 from contextcodec.model.training.layouts import Utterance, find_utterances
 from contextcodec.model.training.shards import LEVEL_RMS, NOISE_FOLDER, UNLABELLED, Shard, write_shard
+from contextcodec.streaming.arrays import to_pcm
 from contextcodec.streaming.audio_files import read_audio
 from contextcodec.streaming.errors import CodecError
 
@@ -79,7 +80,7 @@ def _prepare_clip(utterance: Utterance) -> Shard | None:
     active = np.flatnonzero(level >= np.percentile(level, 95) * 0.06)
     start, end = max(active[0] - MARGIN_HOPS, 0), active[-1] + MARGIN_HOPS
     audio = _level(audio[start * HOP : end * HOP])
-    return Shard((audio * 32767).astype(np.int16), *label_pitch(audio), phones[start:end])
+    return Shard(to_pcm(audio), *label_pitch(audio), phones[start:end])
 
 
 def _prepare_noise(source: Path, target: Path) -> None:

@@ -11,6 +11,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from contextcodec.model.config import HOP, SAMPLE_RATE
+from contextcodec.streaming.arrays import to_pcm
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.storage import open_output
 
@@ -57,4 +58,4 @@ def read_pcm(path: Path) -> NDArray[np.int16]:
     except soundfile.LibsndfileError as error:
         raise CodecError(f"cannot read {path}: {error.error_string}") from error
     # Opus can overshoot full scale, which libsndfile's own conversion would wrap.
-    return np.asarray(audio.clip(-1, 1) * 32767, dtype=np.int16)
+    return to_pcm(audio)
