@@ -16,12 +16,10 @@ from contextcodec.model.decoder import Decoder
 from contextcodec.model.encoder import Encoder
 from contextcodec.model.layers import Module
 from contextcodec.model.refiner import Refiner
-from contextcodec.streaming.bundle import SHIPPED
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.storage import open_output
 
 WEIGHTS = "weights.safetensors"
-SHIPPED_WEIGHTS = SHIPPED / "default" / WEIGHTS
 
 
 def modes(rate: Tensor, frames: int) -> Tensor:
@@ -51,17 +49,27 @@ class Codec(Module):
         decoded, _ = self.decoder.decode(symbols, mode, lost, self.decoder.initial_state(rows))
         return decoded[:, LAG : LAG + samples]
 
+    def notes(self) -> dict[str, object]:
+        """What a weights file or a checkpoint says of the model, beside its tensors."""
+        return {"config": asdict(self.config), "training_data": self.training_data}
+
+    @classmethod
+    def from_notes(cls, notes: dict[str, Any]) -> "Codec":
+        """That model, with random weights."""
+        codec = cls(ModelConfig(**notes["config"]))
+        codec.training_data = notes["training_data"]
+        return codec
+
     def save(self, path: Path) -> None:
         """In half precision, which halves the file and costs no measurable quality."""
         tensors = {name: weight.detach().half() for name, weight in self.named_parameters()}
-        write_tensors(path, tensors, {"config": asdict(self.config), "training_data": self.training_data})
+        write_tensors(path, tensors, self.notes())
 
     @classmethod
     def load(cls, path: Path) -> "Codec":
         tensors, notes = read_tensors(path)
         try:
-            codec = cls(ModelConfig(**notes["config"]))
-            codec.training_data = notes["training_data"]
+            codec = cls.from_notes(notes)
             for name, weight in codec.named_parameters():
                 weight.data.copy_(tensors[name])
         except (KeyError, TypeError, RuntimeError) as error:

@@ -51,8 +51,7 @@ def train(
         checkpoint = run_folder / CHECKPOINT
         tensors, notes = read_tensors(checkpoint) if checkpoint.exists() else ({}, {})
         if notes:
-            codec = Codec(ModelConfig(**notes["config"]))
-            codec.training_data, recipe = notes["training_data"], Recipe(**notes["recipe"])
+            codec, recipe = Codec.from_notes(notes), Recipe(**notes["recipe"])
         else:
             codec = Codec.load(start) if isinstance(start, Path) else Codec(start)
             recipe = Recipe() if where.type == "cuda" else CPU_RECIPE

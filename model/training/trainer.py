@@ -57,9 +57,7 @@ class Trainer(nn.Module):
         return losses
 
     def save(self, path: Path, notes: dict[str, object]) -> None:
-        codec = self.objective.codec
-        about = {"config": asdict(codec.config), "training_data": codec.training_data, "steps": self.steps}
-        write_tensors(path, self.state_dict(), about | notes)
+        write_tensors(path, self.state_dict(), self.objective.codec.notes() | {"steps": self.steps} | notes)
 
     def restore(self, tensors: dict[str, Tensor], steps: int) -> None:
         """A checkpoint from another kind of device rotates other sides, and then the optimiser starts afresh."""

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from contextcodec.model.codec import SHIPPED_WEIGHTS, Codec
+from contextcodec.model.codec import WEIGHTS, Codec
 from contextcodec.model.config import BLOCK
 
 
@@ -11,8 +11,8 @@ def _seeded():
 
 
 @pytest.fixture(scope="session")
-def codec():
-    return Codec.load(SHIPPED_WEIGHTS).requires_grad_(False)
+def codec(bundle):
+    return Codec.load(bundle.folder / WEIGHTS).requires_grad_(False)
 
 
 @pytest.fixture(scope="session")
