@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
-from typing import Any, TypeAlias, get_args
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 import msgpack
 import numpy as np
@@ -24,6 +24,7 @@ SAMPLES_HEADER = b"\x40\x00"
 MAX_MESSAGE_SAMPLES = (MAX_MESSAGE_BYTES - HEADER_BYTES) // 2
 SEATS = 8
 MAX_NAME_LENGTH = 40
+MAX_FIGURE = 0xFFFF
 _VOICE, _LEAD, _LAST = 0x60, 0x10, 0x08
 _MAX_REASON_BYTES = 123  # RFC 6455, section 5.5: a control frame holds 125 bytes, two of them the code.
 
@@ -54,6 +55,8 @@ class Close(IntEnum):
     ROOM_FULL = 4007
     ROOM_CLOSED = 4008
     REPLACED = 4009
+    EXPIRED = 4010
+    OVER_LIMIT = 4011
 
     @classmethod
     def _missing_(cls, value: object) -> "Close":
@@ -135,6 +138,8 @@ class Join:
     profile: str = "thin"
     muted: bool = False
     token: str | None = field(default=None, repr=False)
+    key: str | None = field(default=None, repr=False)
+    """The link's key, or the ticket from an earlier `Joined`."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +149,12 @@ class Joined:
     version: int
     session: str
     seat: int
+    call: str = ""
+    """The id in the server's log and on its dashboard. It stays the same when the caller joins again."""
+    key: str = field(default="", repr=False)
+    """For the link that the caller shares. It is empty for a caller who came with a ticket."""
+    ticket: str = field(default="", repr=False)
+    """For this caller's next `Join`. It outlasts the key, so that a call outlives its link."""
 
 
 @dataclass(frozen=True)
@@ -169,9 +180,29 @@ class Update:
     muted: bool
 
 
+class Report(NamedTuple):
+    """What only the client can measure. The frames are counted since its last report."""
+
+    round_trip_ms: int
+    """Of its last ping."""
+    buffer_ms: int = 0
+    """The longest wait in a jitter buffer."""
+    played: int = 0
+    concealed: int = 0
+    late: int = 0
+    lost: int = 0
+    """Frames that it dropped itself: unsent, or shed from a jitter buffer."""
+
+
 @dataclass(frozen=True)
 class Ping:
     number: int
+    report: Report | None = None
+
+
+@dataclass(frozen=True)
+class Move:
+    """This server is stopping, or the room is now on another. The client should connect again."""
 
 
 @dataclass(frozen=True)
@@ -189,7 +220,7 @@ class Voice:
     last: bool = False
 
 
-Control: TypeAlias = Hello | Ready | End | Done | Join | Joined | Caller | Left | Update | Ping | Pong
+Control: TypeAlias = Hello | Ready | End | Done | Join | Joined | Caller | Left | Update | Ping | Pong | Move
 Message: TypeAlias = Control | Packet | Voice | Audio
 _CONTROLS: dict[str, type[Control]] = {kind.__name__.lower(): kind for kind in get_args(Control)}
 
@@ -251,9 +282,21 @@ def _parse_control(data: bytes) -> Control:
     # Another version may differ in any other field, so the version is judged first.
     if kind in (Hello, Ready, Join, Joined) and fields.get("version") != VERSION:
         raise SessionError(Close.BAD_VERSION, f"the protocol version must be {VERSION}")
+    if kind is Ping and fields.get("report") is not None:
+        fields["report"] = _parse_report(fields["report"])
     values: dict[str, Any] = {}
     for spec in dataclasses.fields(kind):
         value = values[spec.name] = fields.get(spec.name, spec.default)
         if isinstance(value, bool) != (spec.type is bool) or not isinstance(value, spec.type):  # type: ignore[arg-type]
             raise SessionError(Close.BAD_MESSAGE, f"{spec.name} is missing or of the wrong type")
     return kind(**values)
+
+
+def _parse_report(figures: object) -> Report:
+    """Figures past the known ones are ignored, as unknown keys are."""
+    if not isinstance(figures, list) or not figures:
+        raise SessionError(Close.BAD_MESSAGE, "a report is an array of figures")
+    known = figures[: len(Report._fields)]
+    if not all(type(figure) is int and figure >= 0 for figure in known):
+        raise SessionError(Close.BAD_MESSAGE, "a report's figures are whole numbers from 0")
+    return Report(*(min(figure, MAX_FIGURE) for figure in known))
