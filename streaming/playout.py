@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from contextcodec.streaming.arrays import Audio, level_dbfs
+from contextcodec.streaming.arrays import NO_AUDIO, Audio, level_dbfs
 from contextcodec.streaming.bundle import SAMPLE_RATE
 from contextcodec.streaming.engine import DecoderBank
 from contextcodec.streaming.jitter import TICK_MS, JitterBuffer, Output
@@ -14,6 +14,8 @@ TICK_SAMPLES = SAMPLE_RATE * TICK_MS // 1000
 _PAUSE_BELOW_DB, _PEAK_FALL_DB = 25, 0.1
 """A pause is this far below the talker's recent peak, which falls by this much a frame."""
 _NOISE_FRAMES, _MAX_NOISE_DBFS, _NOISE_TAPS = 8, -45, 32
+_NOISE_SAMPLES = 16 * TICK_SAMPLES
+"""Noise is made this much at a time, since a call to NumPy costs more than a tick's samples do."""
 _FADE = np.linspace(0, 1, 82, dtype=np.float32)[1:-1]
 _KNEE = 0.8
 
@@ -24,19 +26,26 @@ class ComfortNoise:
     def __init__(self) -> None:
         self._recent: deque[tuple[float, float]] = deque(maxlen=_NOISE_FRAMES)
         self._random = np.random.default_rng(0)
-        self._white = np.zeros(TICK_SAMPLES + _NOISE_TAPS - 1)
+        self._white, self._ready = np.zeros(_NOISE_TAPS - 1), NO_AUDIO
 
     def learn(self, frame: Audio) -> None:
         tilt = float(frame[1:] @ frame[:-1] / (frame @ frame + 1e-12))
         self._recent.append((level_dbfs(frame), min(max(tilt, 0.0), 0.9)))
+        self._ready = NO_AUDIO
 
     def tick(self) -> Audio:
         if not self._recent:
             return np.zeros(TICK_SAMPLES, np.float32)
+        if not len(self._ready):
+            self._ready = self._make()
+        output, self._ready = self._ready[:TICK_SAMPLES], self._ready[TICK_SAMPLES:]
+        return output
+
+    def _make(self) -> Audio:
         level, tilt = min(self._recent)
         taps = tilt ** np.arange(_NOISE_TAPS)
         taps *= 10 ** (min(level, _MAX_NOISE_DBFS) / 20) / np.linalg.norm(taps)
-        self._white = np.concatenate([self._white[TICK_SAMPLES:], self._random.standard_normal(TICK_SAMPLES)])
+        self._white = np.concatenate([self._white[1 - _NOISE_TAPS :], self._random.standard_normal(_NOISE_SAMPLES)])
         return np.convolve(self._white, taps, "valid").astype(np.float32)
 
 
@@ -59,8 +68,11 @@ class Playout:
         self._bank.close(self._spare)
 
     def tick(self) -> Audio:
-        self._decoded, self._seam = 0, False
-        noise = self.buffer.tick() is Output.NOISE
+        return self.render(self.buffer.tick())
+
+    def render(self, kind: Output) -> Audio:
+        """The sound of the buffer's last tick, once the frames that it asked for have been accepted."""
+        noise = kind is Output.NOISE
         if noise:
             output = self._noise.tick()
         else:
@@ -68,18 +80,26 @@ class Playout:
         if noise != self._in_noise or (not noise and (self._seam or self._decoded > 1)):
             # The last samples, backwards, carry on from the last value. Fading from them leaves no click.
             output[: len(_FADE)] = _FADE * output[: len(_FADE)] + (1 - _FADE) * self._output[::-1][: len(_FADE)]
-        self._output, self._in_noise = output, noise
+        self._output, self._in_noise, self._decoded, self._seam = output, noise, 0, False
         return output
 
     def _decode(self, number: int, frame: int | None) -> bool:
+        row = self._prepare(number, frame)
+        return self._accept(frame, self._bank.step([row], np.array([LOST if frame is None else frame], np.int64))[0])
+
+    def _prepare(self, number: int, frame: int | None) -> int:
+        """The row that is to decode this frame."""
         if frame is None and not self._guessing:
             self._bank.copy(self._row, self._spare)
         self._seam |= number != self._number + 1
         self._guessing, self._number, self._decoded = frame is None, number, self._decoded + 1
         row = self._spare if frame is None else self._row
         self._bank.seek(row, number)
-        self._frame = self._bank.step([row], np.array([LOST if frame is None else frame], np.int64))[0]
-        level = level_dbfs(self._frame)
+        return row
+
+    def _accept(self, frame: int | None, audio: Audio) -> bool:
+        """Take a frame's sound, and say whether it is a pause."""
+        self._frame, level = audio, level_dbfs(audio)
         if frame not in (None, LOST):
             self._noise.learn(self._frame)
             self._peak_dbfs = max(level, self._peak_dbfs - _PEAK_FALL_DB)

@@ -34,7 +34,6 @@ _CHROMIUM_FLAGS = [
     "--hide-scrollbars",
 ]
 _FIREFOX_PREFERENCES = {
-    "media.cubeb.sandbox": False,
     "network.proxy.type": 0,
     # Firefox calls home in many ways. The tests use addresses, so no name needs to resolve.
     "network.dns.disabled": True,
@@ -45,15 +44,11 @@ _FIREFOX_PREFERENCES = {
 }
 
 
-class FirefoxStoppedAnsweringError(Exception):
-    """Now and then on a busy machine, a tab that joins a call deadlocks in Firefox's native code."""
-
-
 class Browser:
     """One tab. Clicks and keys are real input events, so they count as a user's gesture."""
 
-    def __init__(self, name: str, socket: ClientConnection, pid: int) -> None:
-        self._name, self.pid = name, pid
+    def __init__(self, socket: ClientConnection, pid: int) -> None:
+        self.pid = pid
         self.errors: list[str] = []
         """What the page logged as errors, uncaught exceptions included."""
         self._socket, self._ids = socket, itertools.count()
@@ -62,20 +57,12 @@ class Browser:
     def command(self, method: str, **parameters: Any) -> Any:
         number = next(self._ids)
         self._socket.send(json.dumps({"id": number, "method": method, "params": parameters}))
-        while (answer := self._receive()).get("id") != number:
+        while (answer := json.loads(self._socket.recv(2 * PATIENCE_S))).get("id") != number:
             if answer.get("method") == "log.entryAdded" and answer["params"]["level"] == "error":
                 self.errors.append(answer["params"]["text"])
         if answer["type"] == "error":
             raise RuntimeError(f"{method}: {answer['message']}")
         return answer["result"]
-
-    def _receive(self) -> Any:
-        try:
-            return json.loads(self._socket.recv(2 * PATIENCE_S))
-        except TimeoutError as error:
-            if self._name == "firefox":
-                raise FirefoxStoppedAnsweringError from error
-            raise
 
     def open(self, url: str) -> None:
         for address in ("about:blank", url):  # A change of fragment alone would not load the page again.
@@ -191,7 +178,7 @@ def launch(name: str, env: Mapping[str, str], microphone: bool = True) -> Iterat
         pid, port = stack.enter_context(_process(command, env, profile / "log", ready))
         url = _chromium_session(port, profile, microphone) if name == "chromium" else f"ws://127.0.0.1:{port}/session"
         socket = connect(url, max_size=None, max_queue=None, proxy=None, ping_interval=None, close_timeout=0.2)
-        browser = Browser(name, stack.enter_context(socket), pid)
+        browser = Browser(stack.enter_context(socket), pid)
         if name == "firefox":
             browser.command("session.new", capabilities={"alwaysMatch": {"acceptInsecureCerts": True}})
         browser.command("session.subscribe", events=["log.entryAdded"])

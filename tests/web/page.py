@@ -18,8 +18,12 @@ WATCH = """
         microphones.push(...stream.getTracks());
         return stream;
     };
+    for (const name of ["outputLatency", "getOutputTimestamp"]) {
+        Object.defineProperty(AudioContext.prototype, name, { get: () => console.error(`${name} can hang Firefox`) });
+    }
 """
-"""Keeps the worker's latest message of each type, which is what the page draws from, and every microphone opened."""
+"""Keeps the worker's latest message of each type, which is what the page draws from, and every microphone opened.
+It also makes a certain error of what would be a rare deadlock."""
 
 
 def address(server: str) -> str:

@@ -47,9 +47,12 @@ export class Devices extends EventTarget {
     return ["suspended", "interrupted"].includes(this.#context.state);
   }
 
-  /** The delay of the sound devices, as far as the browser knows it. */
+  /**
+   * The browser's own delay on the way to the speaker. Never add `outputLatency`: to read it, Firefox holds a lock that
+   * its audio callback needs while it waits for PulseAudio, which may be waiting for that callback. The tab then hangs.
+   */
   get latencyMs() {
-    return 1000 * (this.#context.baseLatency + (this.#context.outputLatency ?? 0));
+    return 1000 * this.#context.baseLatency;
   }
 
   resume() {
