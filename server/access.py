@@ -1,7 +1,8 @@
-"""Who may use the server: its own machine freely, and anyone else with the token."""
+"""Who may use the server: its own machine freely, anyone else with the token, and a guest with a room's key."""
 
 import hmac
 import os
+import re
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 SECRET_VARIABLE = "CONTEXTCODEC_SECRET"
 MIN_SECRET_LENGTH = 16
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip")
+_KEY = re.compile("([0-9a-f]{1,12})-[0-9a-f]{32}")
 
 
 def load_secret(path: Path) -> str:
@@ -47,8 +49,34 @@ def _make_secret(path: Path) -> None:
         draft.unlink()
 
 
+def sign(secret: str, text: str) -> str:
+    return hmac.new(os.fsencode(secret), text.encode(), "sha256").hexdigest()[:32]
+
+
 def access_token(secret: str) -> str:
-    return hmac.new(os.fsencode(secret), b"access", "sha256").hexdigest()[:32]
+    return sign(secret, "access")
+
+
+def make_key(secret: str, subject: str, expires: int) -> str:
+    """A key to a room, or a ticket for one caller in it. It holds until `expires`, in Unix seconds."""
+    return f"{expires:x}-{sign(secret, f'key {expires:x} {subject}')}"
+
+
+def key_expiry(secret: str, subject: str, key: str) -> int | None:
+    """When a key ends, if it was made for this subject."""
+    if not (found := _KEY.fullmatch(key)):
+        return None
+    expires = int(found[1], 16)
+    return expires if hmac.compare_digest(key, make_key(secret, subject, expires)) else None
+
+
+def bearer(connection: "HTTPConnection") -> str | None:
+    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+    return token if scheme.lower() == "bearer" else None
+
+
+def is_forwarded(connection: "HTTPConnection") -> bool:
+    return any(header.startswith(_PROXY_HEADERS) for header in connection.headers)
 
 
 class Gate:
@@ -69,8 +97,4 @@ class Gate:
         # A page whose own name was pointed at 127.0.0.1 passes the origin check, but still sends that name as Host.
         host = connection.headers.get("host", "").lower()
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        return (
-            self._trusts_own_machine
-            and is_loopback(name)
-            and not any(header.startswith(_PROXY_HEADERS) for header in connection.headers)
-        )
+        return self._trusts_own_machine and is_loopback(name) and not is_forwarded(connection)
