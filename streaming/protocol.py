@@ -198,6 +198,8 @@ class Report(NamedTuple):
 class Ping:
     number: int
     report: Report | None = None
+    padding: bytes = field(default=b"", repr=False)
+    """Ignored. A long ping's round trip tells a narrow link from a distant one."""
 
 
 @dataclass(frozen=True)
@@ -247,7 +249,8 @@ def serialise(message: Message, bitrates: Sequence[int] = ()) -> bytes:
             raise CodecError(f"the model has no bit rate of {message.bitrate}")
         header = bitrates.index(message.bitrate) * FRAME_NUMBERS + message.first_frame % FRAME_NUMBERS
         return header.to_bytes(HEADER_BYTES, "big") + message.payload
-    data: bytes = msgpack.packb({"type": type(message).__name__.lower(), **dataclasses.asdict(message)})
+    fields = {name: value for name, value in vars(message).items() if value not in (None, b"")}
+    data: bytes = msgpack.packb({"type": type(message).__name__.lower(), **fields})
     return data
 
 
