@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from contextcodec import __version__
-from contextcodec.commands import bench, calling, evaluate, files, serving, training
+from contextcodec.commands import bench, calling, evaluate, files, gateway, serving, training
 from contextcodec.streaming.errors import CodecError, FolderError, describe
 
 _EXTRAS = {"prepare": "train", "train": "train", "export": "train", "evaluate": "evaluate"}
@@ -22,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _COMMANDS: list[Callable[..., None]] = [
-    *(serving.demo, serving.serve, serving.token, calling.call),
+    *(serving.demo, serving.serve, serving.token, calling.call, gateway.gateway),
     *(files.encode, files.decode, files.info, files.roundtrip),
     *(training.prepare, training.train, training.export, evaluate.evaluate),
 ]

@@ -1,0 +1,1 @@
+"""The telephony gateway. docs/telephony.md describes it."""

@@ -1,0 +1,51 @@
+"""The whole gateway but for its sockets and its clock."""
+
+from collections.abc import Callable
+from functools import partial
+
+from contextcodec.server.monitor import Monitor
+from contextcodec.server.telephony.config import Config
+from contextcodec.server.telephony.legs import Leg
+from contextcodec.server.telephony.media import FRAME_TICKS, Media
+from contextcodec.server.telephony.signals import Dial
+from contextcodec.server.telephony.sip.agent import Agent
+from contextcodec.server.telephony.sip.stream import Port
+from contextcodec.server.telephony.sip.transactions import Send
+from contextcodec.server.telephony.switch import Switch
+from contextcodec.server.telephony.trunk import Trunk
+from contextcodec.streaming.bundle import Bundle
+
+_REVIEW_TICKS = 100
+
+
+class Exchange:
+    def __init__(self, config: Config, bundle: Bundle, send_sip: Send, open_port: Callable[[], Port]) -> None:
+        self.monitor = Monitor(bundle.manifest.id, config.max_calls)
+        self.media = Media(bundle, config.bitrate, capacity=2 * config.max_calls)  # Both legs may be lines.
+        self.switch = Switch(config, self.media, self.monitor)
+        self.trunks = {
+            name: Trunk(trunk, self.media.layout, partial(self._place, name)) for name, trunk in config.trunk.items()
+        }
+        self.switch.exits |= {name: trunk.originate for name, trunk in self.trunks.items()}
+        self.agent: Agent | None = None
+        if config.sip:
+            self.agent = Agent(config.sip.listen, config.peer, send_sip, open_port, self.switch.place)
+            self.switch.exits |= {name: partial(self.agent.originate, name) for name in config.peer}
+        self._ticks = 0
+
+    def tick(self, now: float) -> tuple[int, int]:
+        """Call it every 20 ms. Returns the counts of frames encoded and decoded."""
+        self.switch.now, self._ticks = now, self._ticks + 1
+        if self.agent:
+            self.agent.tick(now)
+        encoded, decoded = 0, self.media.play()
+        if self._ticks % FRAME_TICKS == 0:
+            encoded = self.media.capture()
+            for trunk in self.trunks.values():
+                trunk.flush(self.media.frames)
+        for call in list(self.switch.calls)[self._ticks % _REVIEW_TICKS :: _REVIEW_TICKS]:
+            self.switch.review(call)
+        return encoded, decoded
+
+    def _place(self, origin: str, caller: Leg, dial: Dial) -> None:
+        self.switch.place(caller, origin, dial)

@@ -1,0 +1,72 @@
+"""A line is a leg that carries samples. It is where a call enters and leaves the codec."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from contextcodec.server.telephony.formats import Pcm
+from contextcodec.server.telephony.keypad import KeyReader, KeyWriter
+from contextcodec.server.telephony.legs import Leg
+from contextcodec.server.telephony.signals import Key, Signal, Vacate
+from contextcodec.server.telephony.speakers import Speakers
+from contextcodec.server.telephony.tones import key_tone
+from contextcodec.streaming.arrays import Audio
+from contextcodec.streaming.suppression import Detector, Suppressor
+from contextcodec.streaming.talkspurts import Packer, Speech
+
+TICK_SAMPLES = 320
+_NEVER_FULL = 1000
+
+
+class Line(Leg):
+    """`media.Media` reads 40 ms from it at every second tick, and writes 20 ms to it at every tick."""
+
+    speakers: Speakers
+    """Set when the line joins the media."""
+
+    def __init__(self) -> None:
+        self.keys_in, self.keys_out = KeyReader(lambda key: self.tell(Key(key))), KeyWriter()
+        self.suppressor, self._detector, self._packer = Suppressor(), Detector(), Packer()
+
+    @property
+    @abstractmethod
+    def rate(self) -> int:
+        """Of the samples that `write` takes."""
+
+    @abstractmethod
+    def read(self) -> Pcm:
+        """The next 40 ms, at 8 or 16 kHz."""
+
+    @abstractmethod
+    def write(self, pcm: Pcm) -> None: ...
+
+    def take(self, signal: Signal) -> None:
+        if isinstance(signal, Key):
+            self.keys_out.put(signal.key)
+        elif isinstance(signal, Vacate):
+            self.speakers.vacate(signal.seat)
+
+    def hear(self, seat: int, speech: Speech) -> None:
+        self.speakers.push(seat, speech)
+
+    def tone(self) -> Audio | None:
+        """What this tick holds in place of speech, at 16 kHz."""
+        if not (stroke := self.keys_out.tick()):
+            return None
+        if stroke.ended:
+            return np.zeros(TICK_SAMPLES, np.float32)
+        return key_tone(stroke.key, (stroke.ticks - 1) * TICK_SAMPLES, TICK_SAMPLES)
+
+    def encoded(self, number: int, bitrate: int, frame: int, levels: tuple[float, float]) -> None:
+        """Frames are numbered alike on all lines, and so all lines finish a packet at the same tick."""
+        runs = self.suppressor.push(number, bitrate, frame, self._detector.is_speech(levels))
+        if not runs or not self.call:
+            return
+        size = self.call.other(self).packet_frames
+        if runs[0].lead:
+            runs[:1] = (
+                Speech(at, bitrate, (lead,), lead=True) for at, lead in enumerate(runs[0].frames, runs[0].first)
+            )
+        for run in runs:
+            for packet in self._packer.push(run, _NEVER_FULL if (run.first + 1) % size else 1):
+                self.say(0, packet)

@@ -1,0 +1,116 @@
+"""Connects each call along its route, within the call limit, and accounts for it."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from contextcodec.server.logs import log_call
+from contextcodec.server.monitor import Monitor
+from contextcodec.server.records import Kind, Record
+from contextcodec.server.telephony import signals
+from contextcodec.server.telephony.config import ECHO, Config
+from contextcodec.server.telephony.legs import Call, Echo, Leg
+from contextcodec.server.telephony.lines import Line
+from contextcodec.server.telephony.media import Media
+from contextcodec.server.telephony.signals import Dial, HangUp, RefusedError
+from contextcodec.server.telephony.trunk import FRAME_MS
+from contextcodec.streaming.protocol import Report
+
+RING_S = 180
+_LOOK_AHEAD_MS = 20
+_CLOSES = {
+    signals.FULL: "busy",
+    signals.NO_ROUTE: "no_route",
+    signals.TRUNK_DOWN: "trunk_down",
+    signals.ROOM_DOWN: "room_down",
+    signals.PEER_SILENT: "timeout",
+    signals.NO_MEDIA: "timeout",
+    signals.STOPPING: "restart",
+    signals.FAULT: "internal",
+}
+_DONE, _UNANSWERED = "done", "unanswered"
+
+
+@dataclass
+class _Account:
+    record: Record
+    details: dict[str, str]
+    placed_at: float
+    reported: Counter[str] = field(default_factory=Counter)
+
+
+class Switch:
+    def __init__(self, config: Config, media: Media, monitor: Monitor) -> None:
+        self.exits: dict[str, Callable[[], Leg]] = {ECHO: Echo}
+        """What makes a leg to each destination. It may raise `RefusedError`."""
+        self.calls: dict[Call, _Account] = {}
+        self.refusal: HangUp | None = None
+        """While it is set, every new call gets it."""
+        self.now = 0.0
+        self._config, self._media, self._monitor = config, media, monitor
+        monitor.closes.update(dict.fromkeys([*_CLOSES.values(), _UNANSWERED], 0))
+
+    def place(self, caller: Leg, origin: str, dial: Dial) -> None:
+        details = {"origin": origin, "number": dial.number}
+        account = _Account(Record(Kind.PHONE, dial.call), details, self.now)
+        try:
+            details["to"] = self._route(origin, dial)
+            callee = self.exits[details["to"]]()
+        except RefusedError as error:
+            self._log(account, error.why, answered=False)
+            caller.take(error.why)
+            caller.release()
+            return
+        call = Call(caller, callee, self._on_end)
+        self.calls[call] = account
+        for line in _lines(call):
+            self._media.join(line)
+            account.record.framing_ms = FRAME_MS * call.other(line).packet_frames + _LOOK_AHEAD_MS
+        self._monitor.admit(account.record)
+        callee.take(dataclasses.replace(dial, hops=dial.hops - 1))
+
+    def review(self, call: Call) -> None:
+        """Call it every two seconds for each call."""
+        account = self.calls[call]
+        self._report(call, account)
+        if not call.answered and self.now - account.placed_at > RING_S:
+            call.end(signals.NO_ANSWER)
+
+    def end_all(self, why: HangUp) -> None:
+        for call in list(self.calls):
+            call.end(why)
+
+    def _route(self, origin: str, dial: Dial) -> str:
+        routes = (route for route in self._config.route if origin in route.origins)
+        if not (route := next((route for route in routes if route.number.regex.fullmatch(dial.number)), None)):
+            raise RefusedError(signals.NO_ROUTE)
+        if not dial.hops:
+            raise RefusedError(signals.LOOP)
+        if self.refusal or len(self.calls) >= self._config.max_calls:
+            raise RefusedError(self.refusal or signals.FULL)
+        return route.to
+
+    def _report(self, call: Call, account: _Account) -> None:
+        if speakers := [line.speakers for line in _lines(call)]:
+            counts = sum((each.counts for each in speakers), Counter[str]())
+            new, account.reported = counts - account.reported, counts
+            delay_ms = max(each.delay_ms for each in speakers)
+            report = Report(0, delay_ms, new["played"], new["concealed"], new["late"], new["shed"])
+            self._monitor.playout(account.record, report)
+
+    def _on_end(self, call: Call, why: HangUp) -> None:
+        account = self.calls.pop(call)
+        self._report(call, account)
+        for line in _lines(call):
+            self._media.leave(line)
+        self._log(account, why, call.answered)
+
+    def _log(self, account: _Account, why: HangUp, answered: bool) -> None:
+        close = _CLOSES.get(why, _DONE if answered else _UNANSWERED)
+        self._monitor.end(account.record, close)
+        log_call(account.record, close, why.text, **account.details)
+
+
+def _lines(call: Call) -> list[Line]:
+    return [leg for leg in call.legs if isinstance(leg, Line)]

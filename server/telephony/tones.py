@@ -1,0 +1,51 @@
+"""Keypad tones (ITU-T Q.23), found in and made as 16 kHz audio, and a ringing tone."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from contextcodec.streaming.arrays import Audio
+from contextcodec.streaming.bundle import SAMPLE_RATE
+
+_GRID = "123A456B789C*0#D"
+_HZ = np.array([697, 770, 852, 941, 1209, 1336, 1477, 1633])
+WINDOW, HOP = SAMPLE_RATE // 50, SAMPLE_RATE // 100
+_ANGLES = 2 * np.pi / SAMPLE_RATE * np.outer(np.arange(WINDOW), np.outer((0.988, 1, 1.012), _HZ))
+_PROBES = (np.hstack([np.cos(_ANGLES), np.sin(_ANGLES)]) * np.sqrt(2 / WINDOW)).astype(np.float32)
+"""Three for each tone, since a telephone's may be 1.5 % off. A probe's squared output is its tone's energy."""
+_PURITY = 0.72
+"""The share of a window's energy that the two tones must hold."""
+_MAX_TWIST, _MIN_CONTRAST = 10.0, 6.0
+"""As ratios of energy: between the two tones, and from each to the next strongest of its group."""
+_MIN_ENERGY = WINDOW * 10 ** (-42 / 10)
+_AMPLITUDE = 0.22
+"""-10 dBm0, where a full-scale sine is 3.14."""
+
+
+def find_keys(windows: Audio) -> NDArray[np.str_]:
+    """The key that sounds in each of `windows` [count, WINDOW], or an empty string."""
+    probes = np.square(windows @ _PROBES).reshape(-1, 2, 3, 2, 4).sum(axis=1).max(axis=1)
+    ranked = np.sort(probes, axis=2)
+    best, second = ranked[..., -1], ranked[..., -2]
+    weaker, stronger = best.min(axis=1), best.max(axis=1)
+    found = (
+        (weaker + stronger > _PURITY * np.einsum("ws,ws->w", windows, windows))
+        & (weaker > np.maximum(_MIN_ENERGY, stronger / _MAX_TWIST))
+        & (best > _MIN_CONTRAST * second).all(axis=1)
+    )
+    return np.where(found, np.array(list(_GRID))[probes.argmax(axis=2) @ (4, 1)], "")
+
+
+def _sines(hz: NDArray[np.int64], start: int, count: int) -> Audio:
+    angles = 2 * np.pi / SAMPLE_RATE * np.outer(np.arange(start, start + count), hz)
+    audio: Audio = (_AMPLITUDE * np.sin(angles).sum(axis=1)).astype(np.float32)
+    return audio
+
+
+def key_tone(key: str, start: int, count: int) -> Audio:
+    row, column = divmod(_GRID.index(key), 4)
+    return _sines(_HZ[[row, 4 + column]], start, count)
+
+
+def ringing_tone(start: int, count: int) -> Audio:
+    """425 Hz, for one second in five."""
+    return _sines(np.array([425]), start, count) * np.float32(start // SAMPLE_RATE % 5 == 0)

@@ -1,0 +1,116 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- It holds, resumes and hangs up. -->
+<scenario name="reinvite_caller">
+  <send retrans="500"><![CDATA[
+    INVITE sip:[service]@[remote_ip]:[remote_port] SIP/2.0
+    Via: SIP/2.0/UDP [local_ip]:[local_port];branch=z9hG4bK-[pid]-[call_number]-1
+    From: "Desk" <sip:101@[local_ip]>;tag=[call_number]
+    To: <sip:[service]@[remote_ip]>
+    Call-ID: [call_id]
+    CSeq: 1 INVITE
+    Max-Forwards: 70
+    Contact: <sip:101@[local_ip]:[local_port]>
+    Content-Type: application/sdp
+    Content-Length: [len]
+
+    v=0
+    o=- 1 1 IN IP4 [local_ip]
+    s=-
+    c=IN IP4 [media_ip]
+    t=0 0
+    m=audio [media_port] RTP/AVP 0
+    a=sendrecv
+  ]]></send>
+  <recv response="100" optional="true"/>
+  <recv response="200"/>
+  <send><![CDATA[
+    ACK sip:[service]@[remote_ip]:[remote_port] SIP/2.0
+    Via: SIP/2.0/UDP [local_ip]:[local_port];branch=z9hG4bK-[pid]-[call_number]-2
+    From: "Desk" <sip:101@[local_ip]>;tag=[call_number]
+    To: <sip:[service]@[remote_ip]>[peer_tag_param]
+    Call-ID: [call_id]
+    CSeq: 1 ACK
+    Max-Forwards: 70
+    Content-Length: 0
+  ]]></send>
+  <send retrans="500"><![CDATA[
+    INVITE sip:[service]@[remote_ip]:[remote_port] SIP/2.0
+    Via: SIP/2.0/UDP [local_ip]:[local_port];branch=z9hG4bK-[pid]-[call_number]-3
+    From: "Desk" <sip:101@[local_ip]>;tag=[call_number]
+    To: <sip:[service]@[remote_ip]>[peer_tag_param]
+    Call-ID: [call_id]
+    CSeq: 2 INVITE
+    Max-Forwards: 70
+    Contact: <sip:101@[local_ip]:[local_port]>
+    Content-Type: application/sdp
+    Content-Length: [len]
+
+    v=0
+    o=- 1 2 IN IP4 [local_ip]
+    s=-
+    c=IN IP4 [media_ip]
+    t=0 0
+    m=audio [media_port] RTP/AVP 0
+    a=sendonly
+  ]]></send>
+  <recv response="200">
+    <action><ereg regexp="a=recvonly" search_in="msg" check_it="true" assign_to="found"/></action>
+  </recv>
+  <send><![CDATA[
+    ACK sip:[service]@[remote_ip]:[remote_port] SIP/2.0
+    Via: SIP/2.0/UDP [local_ip]:[local_port];branch=z9hG4bK-[pid]-[call_number]-4
+    From: "Desk" <sip:101@[local_ip]>;tag=[call_number]
+    To: <sip:[service]@[remote_ip]>[peer_tag_param]
+    Call-ID: [call_id]
+    CSeq: 2 ACK
+    Max-Forwards: 70
+    Content-Length: 0
+  ]]></send>
+  <pause milliseconds="600"/>
+  <send retrans="500"><![CDATA[
+    INVITE sip:[service]@[remote_ip]:[remote_port] SIP/2.0
+    Via: SIP/2.0/UDP [local_ip]:[local_port];branch=z9hG4bK-[pid]-[call_number]-5
+    From: "Desk" <sip:101@[local_ip]>;tag=[call_number]
+    To: <sip:[service]@[remote_ip]>[peer_tag_param]
+    Call-ID: [call_id]
+    CSeq: 3 INVITE
+    Max-Forwards: 70
+    Contact: <sip:101@[local_ip]:[local_port]>
+    Content-Type: application/sdp
+    Content-Length: [len]
+
+    v=0
+    o=- 1 3 IN IP4 [local_ip]
+    s=-
+    c=IN IP4 [media_ip]
+    t=0 0
+    m=audio [media_port] RTP/AVP 0
+    a=sendrecv
+  ]]></send>
+  <recv response="200">
+    <action><ereg regexp="a=sendrecv" search_in="msg" check_it="true" assign_to="found"/></action>
+  </recv>
+  <send><![CDATA[
+    ACK sip:[service]@[remote_ip]:[remote_port] SIP/2.0
+    Via: SIP/2.0/UDP [local_ip]:[local_port];branch=z9hG4bK-[pid]-[call_number]-6
+    From: "Desk" <sip:101@[local_ip]>;tag=[call_number]
+    To: <sip:[service]@[remote_ip]>[peer_tag_param]
+    Call-ID: [call_id]
+    CSeq: 3 ACK
+    Max-Forwards: 70
+    Content-Length: 0
+  ]]></send>
+  <pause milliseconds="600"/>
+  <send retrans="500"><![CDATA[
+    BYE sip:[service]@[remote_ip]:[remote_port] SIP/2.0
+    Via: SIP/2.0/UDP [local_ip]:[local_port];branch=z9hG4bK-[pid]-[call_number]-7
+    From: "Desk" <sip:101@[local_ip]>;tag=[call_number]
+    To: <sip:[service]@[remote_ip]>[peer_tag_param]
+    Call-ID: [call_id]
+    CSeq: 4 BYE
+    Max-Forwards: 70
+    Content-Length: 0
+  ]]></send>
+  <recv response="200"/>
+  <Reference variables="found"/>
+</scenario>
