@@ -30,7 +30,8 @@ class Format(ABC):
 def _mu_law_levels() -> NDArray[np.int64]:
     code = np.arange(256) ^ 0xFF
     size = ((8 * (code & 15) + 132) << (code >> 4 & 7)) - 132
-    return np.where(code & 0x80, -size, size)
+    levels: NDArray[np.int64] = np.where(code & 0x80, -size, size)
+    return levels
 
 
 def _a_law_levels() -> NDArray[np.int64]:
