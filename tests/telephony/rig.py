@@ -16,6 +16,8 @@ from contextcodec.server.telephony.addresses import Address
 from contextcodec.server.telephony.config import parse_config
 from contextcodec.server.telephony.exchange import Exchange
 from contextcodec.server.telephony.formats import MU_LAW
+from contextcodec.server.telephony.keypad import KeyReader
+from contextcodec.server.telephony.tones import HOP, WINDOW, find_keys
 from contextcodec.streaming.arrays import from_pcm, to_pcm
 from tests.support import RATE
 
@@ -84,6 +86,14 @@ def dial_tones(keys, on_ms=50, off_ms=50, error=0.0, twist_db=0.0):
         audio += [0.2 * np.sin(rows[row] * angles) + 0.2 * 10 ** (twist_db / 20) * np.sin(columns[column] * angles)]
         audio += [np.zeros(16 * off_ms)]
     return np.concatenate(audio).astype(np.float32)
+
+
+def keys_in(audio):
+    found, windows = [], np.lib.stride_tricks.sliding_window_view(np.pad(audio, 640), WINDOW)[::HOP]
+    reader, tones = KeyReader(found.append), find_keys(windows).tolist()
+    for at in range(0, len(tones), 4):
+        reader.frame(tones[at : at + 4])
+    return "".join(found)
 
 
 class Phone:

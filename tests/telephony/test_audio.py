@@ -9,21 +9,11 @@ from G722 import G722
 from contextcodec import roundtrip
 from contextcodec.client.demo import SAMPLE
 from contextcodec.server.telephony.formats import A_LAW, CODECS, MU_LAW
-from contextcodec.server.telephony.keypad import KeyReader
 from contextcodec.server.telephony.media import Resamplers
-from contextcodec.server.telephony.tones import HOP, WINDOW, find_keys
 from contextcodec.streaming.arrays import from_pcm, level_dbfs, to_pcm
 from contextcodec.streaming.resampling import Resampler
 from tests.support import INTELLIGIBLE, RATE, best_stoi, needs, read
-from tests.telephony.rig import SILENCE, World, dial_tones, event, from_line, line_audio
-
-
-def keys_in(audio):
-    found, windows = [], np.lib.stride_tricks.sliding_window_view(np.pad(audio, 640), WINDOW)[::HOP]
-    reader, tones = KeyReader(found.append), find_keys(windows).tolist()
-    for at in range(0, len(tones), 4):
-        reader.frame(tones[at : at + 4])
-    return "".join(found)
+from tests.telephony.rig import SILENCE, World, dial_tones, event, from_line, keys_in, line_audio
 
 
 def press(phone, code, ms, lose=()):
