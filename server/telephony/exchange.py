@@ -6,7 +6,7 @@ from functools import partial
 from contextcodec.server.monitor import Monitor
 from contextcodec.server.telephony.config import Config
 from contextcodec.server.telephony.legs import Leg
-from contextcodec.server.telephony.media import FRAME_TICKS, Media
+from contextcodec.server.telephony.media import Media
 from contextcodec.server.telephony.signals import Dial
 from contextcodec.server.telephony.sip.agent import Agent
 from contextcodec.server.telephony.sip.stream import Port
@@ -15,7 +15,8 @@ from contextcodec.server.telephony.switch import Switch
 from contextcodec.server.telephony.trunk import Trunk
 from contextcodec.streaming.bundle import Bundle
 
-_REVIEW_TICKS = 100
+TICK_S = 0.01
+_REVIEW_TICKS = 200
 
 
 class Exchange:
@@ -34,12 +35,19 @@ class Exchange:
         self._ticks = 0
 
     def tick(self, now: float) -> tuple[int, int]:
-        """Call it every 20 ms. Returns the counts of frames encoded and decoded."""
+        """Call it every `TICK_S`. Returns the counts of frames encoded and decoded.
+
+        Ticks take turns to render audio and to send it. Every second one that sends also encodes a frame.
+        """
         self.switch.now, self._ticks = now, self._ticks + 1
-        if self.agent:
-            self.agent.tick(now)
-        encoded, decoded = 0, self.media.play()
-        if self._ticks % FRAME_TICKS == 0:
+        encoded = decoded = 0
+        if self._ticks % 2:
+            if self.agent:
+                self.agent.tick(now)
+            decoded = self.media.render()
+        else:
+            self.media.write()
+        if self._ticks % 4 == 0:
             encoded = self.media.capture()
             for trunk in self.trunks.values():
                 trunk.flush(self.media.frames)

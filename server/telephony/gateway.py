@@ -12,8 +12,7 @@ from typing import Any, NoReturn
 from contextcodec.server.telephony import audiosocket, listener, signals
 from contextcodec.server.telephony.addresses import Address
 from contextcodec.server.telephony.config import Config, Sip
-from contextcodec.server.telephony.exchange import Exchange
-from contextcodec.server.telephony.media import TICK_S
+from contextcodec.server.telephony.exchange import TICK_S, Exchange
 from contextcodec.server.telephony.rooms import RoomLeg
 from contextcodec.server.telephony.sip.agent import Agent
 from contextcodec.server.telephony.sip.message import MAX_BYTES
@@ -27,10 +26,10 @@ logger = logging.getLogger("contextcodec.gateway")
 
 _MAX_LAG_S = 0.2
 """Ticks that are later than this are given up. Making them up would flood the phones."""
-_FULL_SHARE, _SHARE_TICKS = 0.75, 25
+_FULL_SHARE, _SHARE_TICKS = 0.75, 100
 """With this much of the core in its ticks, averaged over about this many, the gateway takes no more calls."""
 _SIP_BUFFER_BYTES = 1 << 20
-_GOODBYE_TICKS = 60
+_GOODBYE_TICKS = 120
 """Long enough to send a lost BYE once more."""
 
 

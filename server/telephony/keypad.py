@@ -22,7 +22,7 @@ class KeyReader:
         self._on_key = on_key
         self._down = self._candidate = self._toned = ""
         self._hits = self._misses = self._since_event = self._since_tone = 0
-        self._has_events = False
+        self._has_events = self._pure = False
 
     def press(self, key: str) -> None:
         """An event begins. Some phones send its tone as well, so from here on tones are only muted."""
@@ -41,8 +41,8 @@ class KeyReader:
             self._down = ""
             self._on_key("")
 
-    def frame(self, tones: list[str]) -> bool:
-        """Take the keys that sound in a frame's windows. True says to keep the frame from the codec."""
+    def frame(self, tones: list[str], pure: list[bool]) -> bool:
+        """Take what `find_keys` made of a frame's windows. True says to keep the frame from the codec."""
         self._since_event += 1
         self._since_tone += 1
         mute = bool(self._down or self._candidate or any(tones))
@@ -51,17 +51,18 @@ class KeyReader:
             if self._since_event > _EVENT_PATIENCE:
                 self.lift()
         elif mute:
-            for key in tones:
-                self._window(key)
+            for window in zip(tones, pure, strict=True):
+                self._window(*window)
         return mute
 
-    def _window(self, key: str) -> None:
-        self._hits = self._hits + 1 if key == self._candidate else 1
-        self._candidate = key
+    def _window(self, key: str, pure: bool) -> None:
+        if key != self._candidate:
+            self._candidate, self._hits, self._pure = key, 0, False
+        self._hits, self._pure = self._hits + 1, self._pure or pure
         self._misses = 0 if key == self._down else self._misses + 1
         if self._misses >= _OFF_WINDOWS:
             self.lift()
-        if key and not self._down and self._hits >= _ON_WINDOWS:
+        if self._pure and not self._down and self._hits >= _ON_WINDOWS:
             self._put_down(key)
         if self._down:
             self._toned, self._since_tone = self._down, 0

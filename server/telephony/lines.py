@@ -14,12 +14,12 @@ from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.suppression import Detector, Suppressor
 from contextcodec.streaming.talkspurts import Packer, Speech
 
-TICK_SAMPLES = 320
+PACKET_SAMPLES = 320
 _NEVER_FULL = 1000
 
 
 class Line(Leg):
-    """`media.Media` reads 40 ms from it at every second tick, and writes 20 ms to it at every tick."""
+    """`media.Media` reads from it every 40 ms, and writes to it every 20 ms."""
 
     speakers: Speakers
     """Set when the line joins the media."""
@@ -50,12 +50,12 @@ class Line(Leg):
         self.speakers.push(seat, speech)
 
     def tone(self) -> Audio | None:
-        """What this tick holds in place of speech, at 16 kHz."""
+        """What the next 20 ms hold in place of speech, at 16 kHz."""
         if not (stroke := self.keys_out.tick()):
             return None
         if stroke.ended:
-            return np.zeros(TICK_SAMPLES, np.float32)
-        return key_tone(stroke.key, (stroke.ticks - 1) * TICK_SAMPLES, TICK_SAMPLES)
+            return np.zeros(PACKET_SAMPLES, np.float32)
+        return key_tone(stroke.key, (stroke.ticks - 1) * PACKET_SAMPLES, PACKET_SAMPLES)
 
     def encoded(self, number: int, bitrate: int, frame: int, levels: tuple[float, float]) -> None:
         """Frames are numbered alike on all lines, and so all lines finish a packet at the same tick."""

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from contextcodec.server.telephony.formats import NARROW, WIDE
-from contextcodec.server.telephony.lines import TICK_SAMPLES, Line
+from contextcodec.server.telephony.formats import NARROW, WIDE, Pcm
+from contextcodec.server.telephony.inlet import FRAME_PACKETS
+from contextcodec.server.telephony.lines import PACKET_SAMPLES, Line
 from contextcodec.server.telephony.speakers import Speakers, play
 from contextcodec.server.telephony.tones import HOP, WINDOW, find_keys
 from contextcodec.streaming.arrays import Audio, Indices, from_pcm, to_pcm
@@ -13,8 +14,7 @@ from contextcodec.streaming.engine import DecoderBank, EncoderBank
 from contextcodec.streaming.protocol import SEATS
 from contextcodec.streaming.resampling import Resampler
 
-TICK_S, FRAME_TICKS = 0.02, 2
-_FRAME_SAMPLES = FRAME_TICKS * TICK_SAMPLES
+_FRAME_SAMPLES = FRAME_PACKETS * PACKET_SAMPLES
 _PIECES_A_SECOND = 100
 
 
@@ -54,6 +54,7 @@ class Media:
         """The number of the next frame, on every line."""
         self.rows: dict[Line, int] = {}
         self._bitrate = bitrate
+        self._rendered: list[tuple[Line, Pcm, Audio]] = []
         self._widen, self._narrow = Resamplers(NARROW, WIDE, capacity), Resamplers(WIDE, NARROW, capacity)
         self._tone_history = np.zeros((capacity, WINDOW - HOP), np.float32)
 
@@ -71,8 +72,8 @@ class Media:
         self._encoders.close(self.rows.pop(line))
         line.speakers.close()
 
-    def play(self) -> int:
-        """Write 20 ms to every line. Returns the count of frames decoded."""
+    def render(self) -> int:
+        """Make every line's next 20 ms. Returns the count of frames decoded."""
         if not self.rows:
             return 0
         lines, rows = list(self.rows), np.array(list(self.rows.values()), np.int32)
@@ -82,10 +83,15 @@ class Media:
         for at, line in enumerate(lines):
             if (tone := line.tone()) is not None:
                 audio[at] = tone
-        narrow = to_pcm(self._narrow.push(rows, audio))
-        for at, line in enumerate(lines):
-            line.write(narrow[at] if line.rate == NARROW else to_pcm(audio[at]))
+        self._rendered = list(zip(lines, to_pcm(self._narrow.push(rows, audio)), audio, strict=True))
         return sum(counts)
+
+    def write(self) -> None:
+        """Send what was rendered. As a step of its own, it keeps its pace however long the decoding took."""
+        rendered, self._rendered = self._rendered, []
+        for line, narrow, wide in rendered:
+            if line in self.rows:
+                line.write(narrow if line.rate == NARROW else to_pcm(wide))
 
     def capture(self) -> int:
         """Read 40 ms from every line, and pass its frame on. Returns the count of frames encoded."""
@@ -98,8 +104,9 @@ class Media:
             places = [at for at, piece in enumerate(pieces) if len(piece) == size]
             samples = from_pcm(np.array([pieces[at] for at in places]))
             audio[places] = samples if size == _FRAME_SAMPLES else self._widen.push(rows[places], samples)
-        keys = find_keys(_windows(self._tone_history, rows, audio, WINDOW, HOP)).reshape(len(lines), -1).tolist()
-        audio[[line.keys_in.frame(tones) for line, tones in zip(lines, keys, strict=True)]] = 0
+        found = find_keys(_windows(self._tone_history, rows, audio, WINDOW, HOP))
+        keys, pure = (array.reshape(len(lines), -1).tolist() for array in found)
+        audio[[line.keys_in.frame(*tones) for line, *tones in zip(lines, keys, pure, strict=True)]] = 0
         frames = self._encoders.step(rows, audio).tolist()
         for line, frame, levels in zip(lines, frames, _levels(audio), strict=True):
             line.encoded(number, self._bitrate, frame, levels)

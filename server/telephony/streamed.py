@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from contextcodec.server.telephony.formats import Format, Pcm
 from contextcodec.server.telephony.inlet import Inlet
-from contextcodec.server.telephony.lines import TICK_SAMPLES, Line
+from contextcodec.server.telephony.lines import PACKET_SAMPLES, Line
 from contextcodec.server.telephony.signals import KEYS, Answer, Ringing, Signal
 from contextcodec.server.telephony.tones import ringing_tone
 from contextcodec.streaming.arrays import Audio
 
 
 class StreamedLine(Line):
-    """`send` gets 20 ms at every tick, silence included. Ringing and keys can only be sent as tones."""
+    """`send` gets a packet every 20 ms, silence included. Ringing and keys can only be sent as tones."""
 
     def __init__(self, codec: Format, send: Callable[[bytes], None], close: Callable[[], None]) -> None:
         super().__init__()
@@ -44,8 +44,8 @@ class StreamedLine(Line):
     def tone(self) -> Audio | None:
         if self._rung is None:
             return super().tone()
-        self._rung += TICK_SAMPLES
-        return ringing_tone(self._rung - TICK_SAMPLES, TICK_SAMPLES)
+        self._rung += PACKET_SAMPLES
+        return ringing_tone(self._rung - PACKET_SAMPLES, PACKET_SAMPLES)
 
     def release(self) -> None:
         self._close()

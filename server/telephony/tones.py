@@ -9,11 +9,12 @@ from contextcodec.streaming.bundle import SAMPLE_RATE
 _GRID = "123A456B789C*0#D"
 _HZ = np.array([697, 770, 852, 941, 1209, 1336, 1477, 1633])
 WINDOW, HOP = SAMPLE_RATE // 50, SAMPLE_RATE // 100
-_ANGLES = 2 * np.pi / SAMPLE_RATE * np.outer(np.arange(WINDOW), np.outer((0.988, 1, 1.012), _HZ))
+_TUNINGS = np.linspace(0.986, 1.014, 5)
+_ANGLES = 2 * np.pi / SAMPLE_RATE * np.outer(np.arange(WINDOW), np.outer(_TUNINGS, _HZ))
 _PROBES = (np.hstack([np.cos(_ANGLES), np.sin(_ANGLES)]) * np.sqrt(2 / WINDOW)).astype(np.float32)
-"""Three for each tone, since a telephone's may be 1.5 % off. A probe's squared output is its tone's energy."""
-_PURITY = 0.72
-"""The share of a window's energy that the two tones must hold."""
+"""Several for each tone, since a telephone's may be 1.5 % off. A probe's squared output is its tone's energy."""
+_PRESENT, _PURE = 0.72, 0.88
+"""Shares of a window's energy in the two tones. Two harmonics of a vowel can reach the first."""
 _MAX_TWIST, _MIN_CONTRAST = 10.0, 6.0
 """As ratios of energy: between the two tones, and from each to the next strongest of its group."""
 _MIN_ENERGY = WINDOW * 10 ** (-42 / 10)
@@ -21,18 +22,19 @@ _AMPLITUDE = 0.22
 """-10 dBm0, where a full-scale sine is 3.14."""
 
 
-def find_keys(windows: Audio) -> NDArray[np.str_]:
-    """The key that sounds in each of `windows` [count, WINDOW], or an empty string."""
-    probes = np.square(windows @ _PROBES).reshape(-1, 2, 3, 2, 4).sum(axis=1).max(axis=1)
+def find_keys(windows: Audio) -> tuple[NDArray[np.str_], NDArray[np.bool_]]:
+    """The key that sounds in each of `windows` [count, WINDOW], or an empty string; and whether it sounds alone."""
+    probes = np.square(windows @ _PROBES).reshape(-1, 2, len(_TUNINGS), 2, 4).sum(axis=1).max(axis=1)
     ranked = np.sort(probes, axis=2)
     best, second = ranked[..., -1], ranked[..., -2]
     weaker, stronger = best.min(axis=1), best.max(axis=1)
+    share = (weaker + stronger) / (np.einsum("ws,ws->w", windows, windows) + 1e-12)
     found = (
-        (weaker + stronger > _PURITY * np.einsum("ws,ws->w", windows, windows))
+        (share > _PRESENT)
         & (weaker > np.maximum(_MIN_ENERGY, stronger / _MAX_TWIST))
         & (best > _MIN_CONTRAST * second).all(axis=1)
     )
-    return np.where(found, np.array(list(_GRID))[probes.argmax(axis=2) @ (4, 1)], "")
+    return np.where(found, np.array(list(_GRID))[probes.argmax(axis=2) @ (4, 1)], ""), found & (share > _PURE)
 
 
 def _sines(hz: NDArray[np.int64], start: int, count: int) -> Audio:

@@ -90,9 +90,9 @@ def dial_tones(keys, on_ms=50, off_ms=50, error=0.0, twist_db=0.0):
 
 def keys_in(audio):
     found, windows = [], np.lib.stride_tricks.sliding_window_view(np.pad(audio, 640), WINDOW)[::HOP]
-    reader, tones = KeyReader(found.append), find_keys(windows).tolist()
+    reader, (tones, pure) = KeyReader(found.append), (array.tolist() for array in find_keys(windows))
     for at in range(0, len(tones), 4):
-        reader.frame(tones[at : at + 4])
+        reader.frame(tones[at : at + 4], pure[at : at + 4])
     return "".join(found)
 
 
@@ -104,7 +104,7 @@ class Phone:
         self.inbox, self.packets = deque(), []
         self.outgoing = deque()
         """For each tick to come, the RTP to send in it."""
-        self.far_media = None
+        self.far_media, self.branch = None, ""
         self.sequence = self.timestamp = self.cseq = 0
 
     def send(self, lines, body="", source=None):
@@ -241,6 +241,7 @@ class World:
                 for data in phone.outgoing.popleft() if phone.outgoing else ():
                     self.ports.get(phone.far_media, []).append((data, phone.media))
             for gateway in self.gateways:
+                gateway.tick(self.now - 0.01)
                 gateway.tick(self.now)
             while self._flying and not self.stalled:
                 far, data = self._flying.popleft()

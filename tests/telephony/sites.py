@@ -14,7 +14,7 @@ LOOPBACK = "127.0.0.1"
 SECRET = "the-secret-of-a-trunk"
 SCENARIOS = Path(__file__).with_name("sipp")
 _CONFIG = """
-max_calls = {max_calls}
+{top}
 sip = {{ listen = "127.0.0.1:{sip}", first_rtp_port = {rtp}, last_rtp_port = {last_rtp} }}
 peer.pbx.address = "127.0.0.1"
 peer.phone.address = "127.0.0.1:{phone}"
@@ -90,7 +90,7 @@ class Site:
 
 
 @contextmanager
-def two_sites(folder, *, max_calls=100, trunk="", host=LOOPBACK, prefixes=((), ())):
+def two_sites(folder, *, top="", trunk="", host=LOOPBACK, prefixes=((), ())):
     """The first site connects to the second over TLS, at `host`. `prefixes` go before their commands."""
     make_certificate(folder, host)
     port, *ports = free_ports(7)
@@ -105,7 +105,7 @@ def two_sites(folder, *, max_calls=100, trunk="", host=LOOPBACK, prefixes=((), (
             sip, phone, dashboard = ports[3 * at : 3 * at + 3]
             path, log, rtp = folder / f"site{at}.toml", folder / f"site{at}.log", 20000 + 4000 * at
             numbers = {"sip": sip, "phone": phone, "dashboard": dashboard, "rtp": rtp, "last_rtp": rtp + 3999}
-            path.write_text(_CONFIG.format(max_calls=max_calls, link=link, **numbers))
+            path.write_text(_CONFIG.format(top=top, link=link, **numbers))
             gateway = stack.enter_context(process([*prefix, *COMMAND, "gateway", path], log))
             sites.append(Site(sip, phone, dashboard, log, gateway))
         wait_for(lambda: all(site.has_logged("trunk far is up") for site in sites), 120)
@@ -120,7 +120,7 @@ def sipp(scenario, port, *options):
     return [str(word) for word in ("sipp", *which, *ports, "-nostdin", "-timeout_error", *options)]
 
 
-def run_sipp(folder, sites, caller, callee, *options, calls=1, seconds=30):
+def run_sipp(folder, sites, caller, callee, *options, calls=1, seconds=30, caller_options=()):
     """Calls from the first site to the second. SIPp's status is 0 only if every one of them passed."""
     common = ["-m", calls, "-timeout", seconds, *options]
     with ExitStack() as stack:
@@ -128,7 +128,7 @@ def run_sipp(folder, sites, caller, callee, *options, calls=1, seconds=30):
         if callee:
             sides["callee"] = stack.enter_context(process(sipp(callee, sites[1].phone, *common), folder / "callee.log"))
             wait_for(lambda: f":{sites[1].phone:04X} " in Path("/proc/net/udp").read_text())
-        command = sipp(caller, sites[0].phone, *common, "-s", 201, f"{LOOPBACK}:{sites[0].sip}")
+        command = sipp(caller, sites[0].phone, *common, *caller_options, "-s", 201, f"{LOOPBACK}:{sites[0].sip}")
         sides["caller"] = stack.enter_context(process(command, folder / "caller.log"))
         for name, side in sides.items():
             assert side.wait(seconds + 10) == 0, (folder / f"{name}.log").read_text()[-3000:]

@@ -13,7 +13,7 @@ from contextcodec.server.telephony.addresses import Address
 from contextcodec.server.telephony.config import SipPeer
 from contextcodec.server.telephony.formats import Pcm
 from contextcodec.server.telephony.keypad import Stroke
-from contextcodec.server.telephony.lines import TICK_SAMPLES, Line
+from contextcodec.server.telephony.lines import PACKET_SAMPLES, Line
 from contextcodec.server.telephony.signals import Answer, Dial, HangUp, Hold, RefusedError, Ringing, Signal
 from contextcodec.server.telephony.sip.dialog import Dialog, new_tag
 from contextcodec.server.telephony.sip.message import PHRASES, Headers, Message, format_party, response_to, uri_of
@@ -24,7 +24,7 @@ from contextcodec.streaming.arrays import Audio
 ALLOW = ("Allow", "INVITE, ACK, BYE, CANCEL, OPTIONS")
 SILENT_S = 60
 """With no RTP for this long a call ends. On hold, where none is due, the peer is asked whether it still knows it."""
-_SILENCE: Pcm = np.zeros(TICK_SAMPLES, np.int16)
+_SILENCE: Pcm = np.zeros(PACKET_SAMPLES, np.int16)
 _OWN_STATUSES = (405, 415, 420, 481, 491)
 """They speak of one hop's messages, so they would mislead the caller's."""
 
