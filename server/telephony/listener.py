@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from http import HTTPStatus
@@ -10,6 +11,7 @@ from websockets import Request, Response, Subprotocol
 from websockets.asyncio.server import Server, ServerConnection, serve
 
 from contextcodec.server.telephony import config, twilio
+from contextcodec.server.telephony.complaints import Complaints
 from contextcodec.server.telephony.switch import Switch
 from contextcodec.server.telephony.trunk_socket import (
     CLOSE_TIMEOUT_S,
@@ -22,7 +24,8 @@ from contextcodec.server.telephony.trunk_wire import SUBPROTOCOL
 from contextcodec.streaming.errors import CodecError
 
 _quiet = logging.getLogger("contextcodec.gateway.websockets")
-_quiet.setLevel(logging.CRITICAL)  # Any port scan would write a traceback.
+_quiet.setLevel(logging.ERROR)
+_quiet.addFilter(lambda record: record.msg != "opening handshake failed")  # Any port scan would write a traceback.
 
 
 def _tls(settings: config.WebSockets) -> ssl.SSLContext | None:
@@ -39,6 +42,8 @@ def _tls(settings: config.WebSockets) -> ssl.SSLContext | None:
 async def listen(
     settings: config.WebSockets, trunks: Sequence[TrunkSocket], accounts: Mapping[str, config.Twilio], switch: Switch
 ) -> Server:
+    complaints = Complaints()
+
     def trunk_for(request: Request) -> TrunkSocket | None:
         return next((trunk for trunk in trunks if request.path.endswith(PATH) and trunk.is_for(request)), None)
 
@@ -50,15 +55,15 @@ async def listen(
 
     def check(socket: ServerConnection, request: Request) -> Response | None:
         if not handler_for(request):
+            complaints.add(
+                time.monotonic(), "refused %s: a wrong trunk secret or Twilio signature", socket.remote_address[0]
+            )
             return socket.respond(HTTPStatus.FORBIDDEN, "the secret or the signature is wrong")
         return trunk.refusal(socket, request) if (trunk := trunk_for(request)) else None
 
     async def handle(socket: ServerConnection) -> None:
         if socket.request and (handler := handler_for(socket.request)):
-            try:
-                await handler(socket)
-            except Exception:
-                logging.getLogger("contextcodec.gateway").exception("a connection failed")
+            await handler(socket)
 
     return await serve(
         handle,

@@ -112,6 +112,9 @@ class TrunkSocket:
             except SessionError as error:
                 why = error
                 socket.transport.abort()
+            except Exception:
+                logger.exception("trunk %s failed", self._name)
+                why = SessionError(Close.INTERNAL, "internal error")
             finally:
                 self._trunk.down()
                 self._monitor.end(record, why.code.name.lower())

@@ -1,11 +1,11 @@
 """Sorts SIP datagrams: to a transaction, to a call, or to a new call."""
 
-import logging
 import re
 from collections.abc import Callable, Mapping
 
 from contextcodec.server.telephony import signals
 from contextcodec.server.telephony.addresses import Address
+from contextcodec.server.telephony.complaints import Complaints
 from contextcodec.server.telephony.config import SipPeer
 from contextcodec.server.telephony.legs import Leg, new_dial
 from contextcodec.server.telephony.signals import MAX_HOPS, NUMBER, Dial, RefusedError
@@ -15,11 +15,8 @@ from contextcodec.server.telephony.sip.message import Headers, MalformedError, M
 from contextcodec.server.telephony.sip.stream import Port
 from contextcodec.server.telephony.sip.transactions import Send, Transactions
 
-logger = logging.getLogger("contextcodec.gateway")
-
 _METHODS = ALLOW[1].split(", ")
 _ACCEPT = ("Accept", "application/sdp")
-_COMPLAINT_S = 10
 
 
 class Agent:
@@ -37,7 +34,7 @@ class Agent:
         self.endpoint = Endpoint(address, self.transactions, {})
         self._peers, self._open_port, self._place = peers, open_port, place
         self._names = {peer.address: name for name, peer in peers.items()}
-        self._quiet_until = 0.0
+        self._complaints = Complaints()
 
     def originate(self, name: str) -> Leg:
         return Outgoing(self.endpoint, self._peers[name], self._open_port())
@@ -54,7 +51,7 @@ class Agent:
             message = parse(data)
         except MalformedError as error:
             if name and data.strip():  # Blank lines keep a NAT open.
-                self._complain("ignored a message from %s: %s", name, error)
+                self._complaints.add(now, "ignored a message from %s: %s", name, error)
             return
         if message.status:
             if name:
@@ -64,13 +61,8 @@ class Agent:
         if name and not self.transactions.absorb(message):
             self._on_request(message, name, source)
         elif not name and message.method != "ACK":
-            self._complain("refused SIP from %s, which is no peer's address", source)
+            self._complaints.add(now, "refused SIP from %s, which is no peer's address", source)
             self.transactions.send(bytes(response_to(message, 403, new_tag(), [])), source)
-
-    def _complain(self, text: str, *values: object) -> None:
-        if self.transactions.now >= self._quiet_until:
-            self._quiet_until = self.transactions.now + _COMPLAINT_S
-            logger.warning(text, *values)
 
     def _on_request(self, request: Message, name: str, source: Address) -> None:
         def respond(status: int, extra: Headers) -> None:
@@ -100,7 +92,7 @@ class Agent:
             try:
                 self._on_invite(request, name, source)
             except RefusedError as error:
-                self._complain("refused a call from %s: %s", name, error)
+                self._complaints.add(self.transactions.now, "refused a call from %s: %s", name, error)
                 respond(error.why.status, reason(error.why))
 
     def _on_invite(self, invite: Message, name: str, source: Address) -> None:
@@ -112,7 +104,7 @@ class Agent:
             left = int(hops) if re.fullmatch("[0-9]{1,3}", hops) else MAX_HOPS
             self._place(line, name, new_dial(number, user_of(caller.uri), caller.name, left))
         else:
-            self._complain("refused a call from %s: %s", name, signals.NO_CODEC.text)
+            self._complaints.add(self.transactions.now, "refused a call from %s: %s", name, signals.NO_CODEC.text)
 
 
 def _note_source(request: Message, source: Address) -> None:

@@ -11,7 +11,8 @@ from contextcodec.server.telephony.sip.message import Message, response_to
 
 T1, T2 = 0.5, 4.0
 TIMEOUT_S = 64 * T1
-_MAX_REMEMBERED = 20_000
+_MAX_REMEMBERED, _MAX_REPEATS = 20_000, 2000
+"""Past the first, the oldest transaction is forgotten. Past the second, a refusal is sent only when it is asked for."""
 
 Send: TypeAlias = Callable[[bytes, Address], None]
 _Key: TypeAlias = tuple[str, int, str, str]
@@ -130,7 +131,8 @@ class Transactions:
         key, data = key_of(response), bytes(response)
         self._answers[key] = data, address
         self._remember(key)
-        if response.method == "INVITE" and response.status >= 200:
+        repeated = response.status == 200 or (response.status > 200 and len(self._repeats) < _MAX_REPEATS)
+        if response.method == "INVITE" and repeated:
             self._repeat(_ack_key(response), data, address, T2, on_no_ack)
         else:
             self.send(data, address)
