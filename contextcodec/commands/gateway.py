@@ -1,5 +1,6 @@
 """gateway."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -23,6 +24,8 @@ def gateway(
     ] = False,
 ) -> None:
     """Carry phone calls between SIP, other gateways and rooms."""
+    # Before numpy loads. A tick's matrices are small, and further threads would only spin on the other cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import asyncio
     import gc
     import signal
