@@ -26,6 +26,7 @@ def create_app(settings: Settings) -> FastAPI:
     scheduler = Scheduler(bundle, settings.max_sessions, metrics)
     door = Door(settings, bundle.manifest, gate, metrics)
     sessions = Sessions(settings, scheduler, door, metrics)
+    calls = Calls(settings, scheduler.layout, scheduler.load, door, metrics)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -63,6 +64,6 @@ def create_app(settings: Settings) -> FastAPI:
 
     for mode in Mode:
         app.add_api_websocket_route(f"/v1/{mode}", endpoint(mode))
-    app.add_api_websocket_route("/v1/rooms/{route}", Calls(settings, scheduler.layout, door, metrics).serve)
+    app.add_api_websocket_route("/v1/rooms/{route}", calls.serve)
     add_page(app, bundle)
     return app

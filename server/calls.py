@@ -1,14 +1,12 @@
-"""A caller's connection to a room. Reading and writing are separate tasks, so no listener can hold a talker back."""
+"""A caller's connection to a room. Nothing here waits for a socket, so no listener can hold a talker back."""
 
-import asyncio
 import time
-from collections.abc import Callable, Coroutine
-from typing import Any
 
 from fastapi import WebSocket
 
 from contextcodec.server.door import Door
 from contextcodec.server.link import Link
+from contextcodec.server.load import Load, busy
 from contextcodec.server.metrics import Metrics
 from contextcodec.server.room import Member, Outbox, Room
 from contextcodec.server.settings import Settings
@@ -24,6 +22,7 @@ from contextcodec.streaming.protocol import (
     End,
     Join,
     Joined,
+    Message,
     Ping,
     Pong,
     SessionError,
@@ -32,16 +31,19 @@ from contextcodec.streaming.protocol import (
 )
 from contextcodec.streaming.talkspurts import from_voice
 
+MESSAGES_A_SECOND, CONTROL_COST = 200, 20
+"""A caller's socket is read no faster. A control message counts as many, since it may go to the whole room."""
 _KEY_LENGTHS = range(16, 65)
 _JOINERS = "\u200c\u200d"  # Invisible, but Persian, Indic scripts and emoji are spelt with them.
 
 
 class Calls:
-    def __init__(self, settings: Settings, layout: Layout, door: Door, metrics: Metrics) -> None:
+    def __init__(self, settings: Settings, layout: Layout, load: Load, door: Door, metrics: Metrics) -> None:
         self._settings, self._layout, self._door, self._metrics = settings, layout, door, metrics
-        self._rooms: dict[str, Room] = {}
+        self._load = load
+        self.rooms: dict[str, Room] = {}
         self._callers = 0
-        metrics.rooms.set_function(lambda: len(self._rooms))
+        metrics.rooms.set_function(lambda: len(self.rooms))
         metrics.callers.set_function(lambda: self._callers)
 
     async def serve(self, socket: WebSocket, route: str) -> None:
@@ -50,38 +52,29 @@ class Calls:
             self._check(link, join, route)
             # Each caller has an echo room of their own.
             name = f"{links.ECHO} {join.caller}" if join.room == links.ECHO else join.room
-            room = self._rooms.get(name) or Room(self._metrics, echo=join.room == links.ECHO)
-            if self._callers >= self._settings.max_callers and not room.holder(join.caller):
-                raise SessionError(Close.BUSY, "the server has all the callers that it can take; try again later")
-            waiting, ended = asyncio.Event(), asyncio.get_running_loop().create_future()
-
-            def end(error: BaseException | None) -> None:
-                if not ended.done():
-                    ended.set_result(error)
-
-            caller = Caller(0, session, _as_text(join.name), join.muted)
-            outbox = Outbox(waiting.set, self._metrics)
-            member = Member(join.caller, caller, _profile(join.profile), outbox, time.monotonic(), end)
-            room.enter(member)
-            self._rooms[name] = room
+            room = self.rooms.get(name) or Room(self._metrics, echo=join.room == links.ECHO)
+            if not room.holder(join.caller):
+                if self._callers >= self._settings.max_callers:
+                    raise busy("the server has all the callers that it can take")
+                if self._load.full:
+                    raise busy("the server has no room for another caller")
+            line = _Line(link, room, join, session, self._layout, self._metrics)
+            room.enter(line.member)
+            self.rooms[name] = room
             self._callers += 1
-            tasks = [_start(self._write(link, member, waiting), end), _start(self._read(link, room, member), end)]
             try:
-                if error := await ended:
-                    raise error
+                await line.run(self._settings.heartbeat_timeout_s)
             finally:
-                for task in tasks:
-                    task.cancel()
-                room.leave(member)
+                room.leave(line.member)
                 self._callers -= 1
-                if not room.members and self._rooms.get(name) is room:
-                    del self._rooms[name]
+                if not room.members and self.rooms.get(name) is room:
+                    del self.rooms[name]
 
     def _check(self, link: Link, join: Join, route: str) -> None:
         if not links.is_room(join.room) or links.route(join.room) != route:
             raise SessionError(Close.BAD_HANDSHAKE, "a room is echo or 32 hexadecimal digits, the first 8 in the path")
         # The token opens a room. While it is open, its id is enough, so a link never has to carry the token.
-        if join.room not in self._rooms:
+        if join.room not in self.rooms:
             if join.room != links.ECHO and not join.token and not self._door.admits(link, None):
                 raise SessionError(Close.ROOM_CLOSED, "nobody is in this room, and only the server's token opens one")
             self._door.check_token(link, join.token)
@@ -91,34 +84,49 @@ class Calls:
         if len(join.caller) not in _KEY_LENGTHS:
             raise SessionError(Close.BAD_HANDSHAKE, "caller is a random string of 16 to 64 characters")
 
-    async def _read(self, link: Link, room: Room, member: Member) -> None:
-        clock, patience_s = asyncio.get_running_loop().time, self._settings.heartbeat_timeout_s
-        async with asyncio.timeout(patience_s) as heartbeat:
-            while not isinstance(message := await link.receive(), End):
-                if isinstance(message, Voice):
-                    room.speak(member, from_voice(message, self._layout), time.monotonic())
-                elif isinstance(message, Ping):
-                    member.pinged = time.monotonic()
-                    member.outbox.notify("pong", Pong(message.number))
-                    heartbeat.reschedule(clock() + patience_s)
-                elif isinstance(message, Update):
-                    room.update(member, _profile(message.profile), message.muted)
-                else:
-                    raise SessionError(Close.BAD_MESSAGE, "a room takes voice, ping, update and end messages")
 
-    async def _write(self, link: Link, member: Member, waiting: asyncio.Event) -> None:
-        await link.send(Joined(VERSION, member.caller.session, member.caller.seat))
-        while True:
-            waiting.clear()
-            while message := member.outbox.take(self._layout):
-                await link.send(message)
-            await waiting.wait()
+class _Line:
+    """A seated caller's messages, in and out."""
 
+    def __init__(self, link: Link, room: Room, join: Join, session: str, layout: Layout, metrics: Metrics) -> None:
+        self._link, self._room, self._layout = link, room, layout
+        self._joined = False
+        caller = Caller(0, session, _as_text(join.name), join.muted)
+        outbox = Outbox(self._write, metrics)
+        self.member = Member(join.caller, caller, _profile(join.profile), outbox, time.monotonic(), link.stop)
 
-def _start(job: Coroutine[Any, Any, None], end: Callable[[BaseException | None], None]) -> asyncio.Task[None]:
-    task = asyncio.create_task(job)
-    task.add_done_callback(lambda _: end(None if task.cancelled() else task.exception()))
-    return task
+    async def run(self, patience_s: float) -> None:
+        self._link.wire.messages_a_second = MESSAGES_A_SECOND
+        self._link.post(Joined(VERSION, self.member.caller.session, self.member.caller.seat))
+        self._joined = True
+        await self._link.run(self._pump, patience_s)
+
+    def _pump(self) -> None:
+        link, member = self._link, self.member
+        self._write()
+        while (message := link.take()) is not None:
+            if isinstance(message, Voice):
+                self._room.speak(member, from_voice(message, self._layout), time.monotonic())
+            elif isinstance(message, End):
+                link.stop()
+                return
+            else:
+                link.wire.charge(CONTROL_COST - 1)
+                self._control(message)
+
+    def _control(self, message: Message) -> None:
+        member = self.member
+        if isinstance(message, Ping):
+            self._link.active_at = member.pinged = time.monotonic()
+            member.outbox.notify("pong", Pong(message.number))
+        elif isinstance(message, Update):
+            self._room.update(member, _profile(message.profile), message.muted)
+        else:
+            raise SessionError(Close.BAD_MESSAGE, "a room takes voice, ping, update and end messages")
+
+    def _write(self) -> None:
+        while self._joined and self._link.writable and (message := self.member.outbox.take(self._layout)):
+            self._link.post(message)
 
 
 def _profile(name: str) -> Profile:

@@ -43,6 +43,7 @@ class Metrics:
             "wire_bytes", "Bytes of messages, with an estimate of WebSocket, TCP and IP headers", "direction"
         )
         self.received, self.sent = wire.labels("in"), wire.labels("out")
+        self.throttled = counter("throttles", "Times that a socket went unread because it sent too many messages")
         self.step_seconds = histogram("step_seconds", "Time of one step of the engine", _SECONDS)
         self.wait_seconds = histogram("wait_seconds", "Longest wait for each step among its live frames", _SECONDS)
         self.step_streams = histogram("step_streams", "Streams in one step", _STREAMS)

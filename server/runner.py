@@ -9,6 +9,7 @@ import uvicorn
 
 from contextcodec.server.app import create_app
 from contextcodec.server.settings import Settings
+from contextcodec.server.wire import Wire
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.protocol import MAX_MESSAGE_BYTES
 
@@ -21,7 +22,7 @@ class Server:
     def __init__(self, settings: Settings) -> None:
         config = uvicorn.Config(
             create_app(settings),
-            ws="websockets-sansio",
+            ws=Wire,
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,  # It makes a frame of 5 bytes into 7.
             # Pings keep proxies open. A pong can wait behind minutes of a file's audio, so none is demanded:

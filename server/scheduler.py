@@ -1,157 +1,221 @@
-"""Feeds the engine. A step takes one frame from each waiting session, and starts as soon as the last step ends."""
+"""Feeds the engine, on the event loop's own thread. A step takes one frame from each of the lanes that are waiting."""
 
 import asyncio
+import math
 import time
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from contextcodec.server.load import Load, busy
 from contextcodec.server.metrics import Metrics
 from contextcodec.streaming.bundle import Bundle
 from contextcodec.streaming.engine import DecoderBank, EncoderBank
-from contextcodec.streaming.protocol import Close, Mode, SessionError
+from contextcodec.streaming.protocol import Mode
 
-BULK_ROWS = 32
-"""The most sessions that are ahead of real time in one step. It bounds what they add to a live frame's wait."""
+LIVE_ROWS = 64
+"""The most lanes in a step. The sockets wait while it runs."""
+SPARE_ROWS = 16
+"""The same for lanes that are ahead of real time. It bounds what they add to a live frame's wait."""
+_GATHER_S, _GATHER_SHARE = 0.008, 0.5
+"""A step has a fixed cost, so at this load and over, live steps start this far apart. Under it, the gap shrinks."""
+_TIMER_S = 0.001
+"""The loop's timers are no finer."""
+_CATCH_UP_S, _LIVE_PACE = 0.2, 1.1
+"""A lane is live while it has at most this much backlog, and then runs no faster than this against real time."""
+_STREAMS = {Mode.ENCODE: 0.7, Mode.DECODE: 0.7, Mode.LOOPBACK: 1.0}
+_SAMPLE_S = 0.1
+_TIMED_ROWS, _TIMED_STEPS = 32, 8
+
+Answer: TypeAlias = Callable[[NDArray[Any] | Exception], None]
 
 
-@dataclass(frozen=True)
 class Lane:
-    """A session's rows in the engine."""
+    """A session's rows in the engine. It has one run of frames there at a time, so lanes bound the queues."""
 
-    mode: Mode
-    encoder: int
-    decoder: int
+    def __init__(self, mode: Mode, encoder: int, decoder: int, streams: float, enqueue: Callable[["Lane"], None]):
+        self.mode, self.encoder, self.decoder, self.streams = mode, encoder, decoder, streams
+        self.frames = 0
+        self.wait_s = self.step_s = 0.0
+        """How long the latest frame waited for its step, and how long that took."""
+        self.waiting_since = self.live_at = 0.0
+        self.inputs: NDArray[Any] = np.empty(0)
+        self.outputs: list[NDArray[Any]] = []
+        self.answer: Answer | None = None
+        self._enqueue = enqueue
 
+    @property
+    def busy(self) -> bool:
+        return self.answer is not None
 
-@dataclass
-class _Request:
-    lane: Lane
-    inputs: NDArray[Any]
-    bulk: bool
-    answer: asyncio.Future[NDArray[Any]]
-    waiting_since: float
-    outputs: list[Any] = field(default_factory=list)
+    def submit(self, run: NDArray[Any], answer: Answer) -> None:
+        """Run one or more frames: audio to frames, frames to audio or audio to audio, as the mode says.
+
+        `answer` gets the results, or what the engine raised. It may submit again, and must not raise.
+        """
+        self.inputs, self.outputs, self.answer = run, [], answer
+        self._enqueue(self)
 
 
 class Scheduler:
-    """A session has one request here at a time, so the number of sessions bounds the queues."""
+    """Live frames go first. Whatever is ahead of real time, or behind another frame, takes turns in the time left."""
 
-    def __init__(self, bundle: Bundle, capacity: int, metrics: Metrics) -> None:
-        self._encoders, self._decoders = EncoderBank(bundle, capacity), DecoderBank(bundle, capacity)
+    def __init__(self, bundle: Bundle, max_lanes: int, metrics: Metrics) -> None:
+        self._encoders, self._decoders = EncoderBank(bundle, max_lanes), DecoderBank(bundle, max_lanes)
         self.manifest, self.layout = bundle.manifest, self._encoders.layout
+        self._frame_s = self.manifest.frame_samples / self.manifest.sample_rate
+        self.load = Load(self._frame_s)
         self.warm = False
-        self._bundle, self._free, self._metrics = bundle, capacity, metrics
-        self._live: list[_Request] = []
-        self._bulk: deque[_Request] = deque()
-        self._stepping: list[_Request] = []
-        self._retired: list[Lane] = []
-        self._wake = asyncio.Event()
+        self._bundle, self._free, self._metrics = bundle, max_lanes, metrics
+        self._live: deque[Lane] = deque()
+        self._spare: deque[Lane] = deque()
+        self._gather_until = 0.0
+        self._soon: asyncio.Handle | None = None
+        self._timer: asyncio.Handle | None = None
+        self._stepping = False
 
     @property
     def full(self) -> bool:
-        return not self._free
+        return not self._free or self.load.full
 
     @contextmanager
-    def lane(self, mode: Mode, bitrate: int, first_frame: int) -> Iterator[Lane]:
+    def lane(self, mode: Mode, bitrate: int, first_frame: int, extra_streams: float = 0) -> Iterator[Lane]:
+        """`extra_streams` books the lane's other work, such as resampling."""
         if self.full:
-            raise SessionError(Close.BUSY, "the server has no room for another session; try again later")
-        lane = Lane(mode, self._encoders.open(bitrate, first_frame), self._decoders.open(bitrate, first_frame))
+            raise busy("the server has no room for another session")
+        rows = self._encoders.open(bitrate, first_frame), self._decoders.open(bitrate, first_frame)
+        lane = Lane(mode, *rows, _STREAMS[mode] + extra_streams, self._enqueue)
         self._free -= 1
+        self.load.booked += lane.streams
         try:
             yield lane
         finally:
-            # A step under way would write this session's state over that of the row's next owner.
-            if any(request.lane is lane for request in self._stepping):
-                self._retired.append(lane)
-            else:
-                self._release(lane)
-
-    async def process(self, lane: Lane, inputs: NDArray[Any], *, bulk: bool) -> NDArray[Any]:
-        """Run one or more frames: audio to frames, frames to audio or audio to audio, as the lane's mode says."""
-        request = _Request(lane, inputs, bulk, asyncio.get_running_loop().create_future(), time.perf_counter())
-        self._enqueue(request)
-        self._wake.set()
-        return await request.answer
+            lane.answer = None
+            self._encoders.close(lane.encoder)
+            self._decoders.close(lane.decoder)
+            self._free += 1
+            self.load.booked -= lane.streams
 
     async def run(self) -> None:
-        """Warm up, then step until cancelled. The model runs in a thread, so that the sockets stay served."""
-        loop = asyncio.get_running_loop()
-        with ThreadPoolExecutor(1, "engine") as thread:
-            await loop.run_in_executor(thread, self._warm_up)
-            self.warm = True
-            while True:
-                self._stepping = batch = self._take_batch()
-                if not batch:
-                    self._wake.clear()
-                    await self._wake.wait()
-                    continue
-                try:
-                    await loop.run_in_executor(thread, self._step, batch)
-                except Exception as error:  # noqa: BLE001  # Its sessions report it. The others go on.
-                    self._deliver(batch, error)
-                else:
-                    self._deliver(batch, None)
-                while self._retired:
-                    self._release(self._retired.pop())
+        """Warm up, then let steps run and measure the load, until cancelled."""
+        self.load.calibrate(await asyncio.to_thread(self._warm_up))
+        self.warm = True
+        self._plan()
+        while True:
+            wall, cpu = time.perf_counter(), time.thread_time()
+            await asyncio.sleep(_SAMPLE_S)
+            self.load.sample(time.perf_counter() - wall, time.thread_time() - cpu)
 
-    def _release(self, lane: Lane) -> None:
-        self._encoders.close(lane.encoder)
-        self._decoders.close(lane.decoder)
-        self._free += 1
+    def _warm_up(self) -> float:
+        """The engine's best time for a frame, in a batch of every phase."""
+        encoders, decoders = EncoderBank(self._bundle, _TIMED_ROWS), DecoderBank(self._bundle, _TIMED_ROWS)
+        bitrate, times = max(self.manifest.bitrates), []
+        encoding, decoding = ([bank.open(bitrate, at) for at in range(_TIMED_ROWS)] for bank in (encoders, decoders))
+        noise = np.random.default_rng(0).normal(0, 0.1, (_TIMED_ROWS, self.manifest.frame_samples)).astype(np.float32)
+        for _ in range(_TIMED_STEPS):
+            started = time.perf_counter()
+            decoders.step(decoding, encoders.step(encoding, noise))
+            times.append(time.perf_counter() - started)
+        return min(times) / _TIMED_ROWS
 
-    def _enqueue(self, request: _Request) -> None:
-        (self._bulk if request.bulk else self._live).append(request)
+    def _enqueue(self, lane: Lane) -> None:
+        lane.waiting_since = now = time.perf_counter()
+        if self._stepping or lane.live_at > now:
+            self._spare.append(lane)
+            self._plan()
+        else:
+            self._live.append(lane)
+            if not self._timer:
+                self._plan()
 
-    def _take_batch(self) -> list[_Request]:
-        live, self._live = [request for request in self._live if not request.answer.done()], []
-        if live:
-            self._metrics.wait_seconds.observe(time.perf_counter() - min(request.waiting_since for request in live))
-        bulk: list[_Request] = []
-        while self._bulk and len(bulk) < BULK_ROWS:
-            if not (request := self._bulk.popleft()).answer.done():
-                bulk.append(request)
-        return live + bulk
+    def _plan(self) -> None:
+        """Each step is a callback of its own, so the sockets are served between any two."""
+        if self._soon or self._stepping or not self.warm:
+            return
+        loop, wait_s = asyncio.get_running_loop(), self._gather_until - time.perf_counter()
+        if self._spare or (self._live and wait_s < _TIMER_S):
+            self._soon = loop.call_soon(self._turn)
+        elif self._live and not self._timer:
+            self._timer = loop.call_later(wait_s, self._turn)
 
-    def _deliver(self, batch: list[_Request], error: Exception | None) -> None:
+    def _turn(self) -> None:
+        for handle in (self._soon, self._timer):
+            if handle:
+                handle.cancel()
+        self._soon = self._timer = None
         now = time.perf_counter()
-        for request in batch:
-            if request.answer.done():
-                continue
-            if error is not None:
-                request.answer.set_exception(error)
-            elif len(request.outputs) == len(request.inputs):
-                request.answer.set_result(np.array(request.outputs))
+        if self._live and self._gather_until - now < _TIMER_S:
+            self._live.extend(lane for lane in self._spare if lane.live_at <= now)
+            self._spare = deque(lane for lane in self._spare if lane.live_at > now)
+            rows = math.ceil(len(self._live) / math.ceil(len(self._live) / LIVE_ROWS))
+            if rows == len(self._live):
+                self._gather_until = now + _GATHER_S * min(self.load.share / _GATHER_SHARE, 1)
+            self._step(self._live, rows, live=True)
+        else:
+            self._step(self._spare, min(len(self._spare), SPARE_ROWS), live=False)
+        self._plan()
+
+    def _step(self, queue: deque[Lane], rows: int, *, live: bool) -> None:
+        started, cpu = time.perf_counter(), time.thread_time()
+        lanes = [lane for _ in range(rows) if (lane := queue.popleft()).answer]
+        if not lanes:
+            return
+        self._stepping = True
+        try:
+            self._advance(lanes)
+        except Exception as error:  # noqa: BLE001  # Its sessions report it. The others go on.
+            for lane in lanes:
+                _finish(lane, error)
+        else:
+            self._deliver(lanes, started, live=live)
+        finally:
+            self._stepping = False
+        frames = sum(lane.streams for lane in lanes) if live else 0
+        self.load.count_step(time.perf_counter() - started, time.thread_time() - cpu, frames)
+
+    def _advance(self, lanes: list[Lane]) -> None:
+        """Add one output to each lane."""
+        encoding, decoding, looping = ([lane for lane in lanes if lane.mode is mode] for mode in _STREAMS)
+        coded = np.array([lane.inputs[len(lane.outputs)] for lane in decoding], np.int64)
+        if sources := encoding + looping:
+            audio = np.array([lane.inputs[len(lane.outputs)] for lane in sources])
+            frames = self._encoders.step([lane.encoder for lane in sources], audio)
+            for lane, frame in zip(encoding, frames[: len(encoding), None], strict=True):
+                lane.outputs.append(frame)
+            coded = np.concatenate([coded, frames[len(encoding) :]])
+        if sinks := decoding + looping:
+            decoded = self._decoders.step([lane.decoder for lane in sinks], coded)
+            for lane, samples in zip(sinks, decoded[:, None], strict=True):
+                lane.outputs.append(samples)
+        self._metrics.encoded.inc(len(sources))
+        self._metrics.decoded.inc(len(sinks))
+
+    def _deliver(self, lanes: list[Lane], started: float, *, live: bool) -> None:
+        step_s, paced_s = time.perf_counter() - started, self._frame_s / _LIVE_PACE
+        earliest, latest = started - _CATCH_UP_S + paced_s, started + paced_s
+        for lane in lanes:
+            lane.frames += 1
+            lane.wait_s, lane.step_s = started - lane.waiting_since, step_s
+            lane.live_at = min(max(lane.live_at + paced_s, earliest), latest)
+        self._report(lanes, step_s, live=live)
+        for lane in lanes:
+            if len(outputs := lane.outputs) < len(lane.inputs):
+                self._enqueue(lane)
             else:
-                request.waiting_since = now
-                self._enqueue(request)
+                _finish(lane, outputs[0] if len(outputs) == 1 else np.concatenate(outputs))
 
-    def _warm_up(self) -> None:
-        encoders, decoders = EncoderBank(self._bundle, 1), DecoderBank(self._bundle, 1)
-        silence = np.zeros((self.layout.phases, self.manifest.frame_samples), np.float32)
-        bitrate = self.manifest.bitrates[0]
-        decoders.run([decoders.open(bitrate)], encoders.run([encoders.open(bitrate)], [silence]))
+    def _report(self, lanes: list[Lane], step_s: float, *, live: bool) -> None:
+        self._metrics.step_streams.observe(len(lanes))
+        self._metrics.step_seconds.observe(step_s)
+        if live:
+            self._metrics.wait_seconds.observe(max(lane.wait_s for lane in lanes))
 
-    def _step(self, batch: list[_Request]) -> None:
-        started = time.perf_counter()
-        values = [request.inputs[len(request.outputs)] for request in batch]
-        lanes = list(enumerate(request.lane for request in batch))
-        encoding = {at: lane.encoder for at, lane in lanes if lane.mode is not Mode.DECODE}
-        decoding = {at: lane.decoder for at, lane in lanes if lane.mode is not Mode.ENCODE}
-        for bank, rows in ((self._encoders, encoding), (self._decoders, decoding)):
-            if rows:
-                results = bank.step(list(rows.values()), np.array([values[at] for at in rows]))
-                for at, result in zip(rows, results, strict=True):
-                    values[at] = result
-        for request, value in zip(batch, values, strict=True):
-            request.outputs.append(value)
-        self._metrics.encoded.inc(len(encoding))
-        self._metrics.decoded.inc(len(decoding))
-        self._metrics.step_streams.observe(len(batch))
-        self._metrics.step_seconds.observe(time.perf_counter() - started)
+
+def _finish(lane: Lane, result: NDArray[Any] | Exception) -> None:
+    answer, lane.answer = lane.answer, None
+    if answer:
+        answer(result)

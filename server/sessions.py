@@ -1,8 +1,11 @@
 """The life of an encode, decode or loopback session: its terms, and its audio."""
 
-import asyncio
+import time
+from collections.abc import Iterator
+from typing import Any
 
 from fastapi import WebSocket
+from numpy.typing import NDArray
 
 from contextcodec.server.door import Door
 from contextcodec.server.link import Link
@@ -18,18 +21,69 @@ from contextcodec.streaming.protocol import (
     Close,
     End,
     Hello,
+    Message,
     Mode,
     Ready,
     SessionError,
 )
 
-_BULK_AHEAD_S = 2
-"""A session this far ahead of real time is sending a file, not a call."""
+_RESAMPLING_STREAMS = 0.25
+
+
+class Session:
+    """Answers each message before it takes the next. That is the back-pressure: nothing queues, and nothing drops."""
+
+    def __init__(self, link: Link, lane: Lane, transcoder: Transcoder, metrics: Metrics) -> None:
+        self.link, self.lane, self.transcoder = link, lane, transcoder
+        self._metrics = metrics
+        self._runs: Iterator[NDArray[Any]] = iter(())
+        self._result: NDArray[Any] | Exception | None = None
+        self._ending = False
+
+    def pump(self) -> None:
+        link = self.link
+        if self._result is not None:
+            result, self._result = self._result, None
+            if isinstance(result, Exception):
+                raise result
+            link.post(self.transcoder.answer(result))
+            link.active_at = time.monotonic()
+        while not self.lane.busy and link.writable:
+            if (run := next(self._runs, None)) is not None:
+                link.wire.charge(-1)  # The scheduler paces the messages that bring frames.
+                self.lane.submit(run, self._answer)
+            elif self._ending:
+                self._finish()
+                return
+            elif (message := link.take()) is not None:
+                self._accept(message)
+            else:
+                return
+
+    def _accept(self, message: Message) -> None:
+        transcoder = self.transcoder
+        concealed, late = transcoder.concealed, transcoder.late
+        self._runs, self._ending = transcoder.accept(message), isinstance(message, End)
+        self.link.active_at = time.monotonic()
+        if transcoder.concealed > concealed or transcoder.late > late:
+            self._metrics.concealed.inc(transcoder.concealed - concealed)
+            self._metrics.late.inc(transcoder.late - late)
+
+    def _answer(self, result: NDArray[Any] | Exception) -> None:
+        self._result = result
+        self.link.wake()
+
+    def _finish(self) -> None:
+        if len(tail := self.transcoder.tail()):
+            self.link.post(tail)
+        self.link.post(self.transcoder.summary())
+        self.link.stop()
 
 
 class Sessions:
     def __init__(self, settings: Settings, scheduler: Scheduler, door: Door, metrics: Metrics) -> None:
         self._settings, self._scheduler, self._door, self._metrics = settings, scheduler, door, metrics
+        self.open: dict[str, Session] = {}
         self._manifest = manifest = scheduler.manifest
         self._frame_ms = 1000 * manifest.frame_samples // manifest.sample_rate
 
@@ -69,34 +123,14 @@ class Sessions:
             frame_ms=self._frame_ms,
             lag_ms=1000 * manifest.lag_samples // manifest.sample_rate,
         )
+        resampling = _RESAMPLING_STREAMS if hello.sample_rate != manifest.sample_rate else 0
         with (
-            self._scheduler.lane(mode, hello.bitrate, hello.first_frame) as lane,
+            self._scheduler.lane(mode, hello.bitrate, hello.first_frame, resampling) as lane,
             self._metrics.sessions[mode].track_inprogress(),
         ):
-            async with asyncio.timeout(self._settings.idle_timeout_s) as idle:
-                await link.send(ready)
-                await self._relay(link, lane, transcoder, idle)
-                if len(tail := transcoder.tail()):
-                    await link.send(tail)
-                await link.send(transcoder.summary())
-
-    async def _relay(self, link: Link, lane: Lane, transcoder: Transcoder, idle: asyncio.Timeout) -> None:
-        """Answer each message before reading the next. That is the back-pressure: nothing queues, nothing drops."""
-        clock = asyncio.get_running_loop().time
-        audio_clock, message = clock(), None
-        while not isinstance(message, End):
-            idle.reschedule(clock() + self._settings.idle_timeout_s)
-            message = await link.receive()
-            concealed, late = transcoder.concealed, transcoder.late
-            runs = transcoder.accept(message)
-            if lane.mode is Mode.DECODE:
-                self._metrics.concealed.inc(transcoder.concealed - concealed)
-                self._metrics.late.inc(transcoder.late - late)
-            for run in runs:
-                now = clock()
-                audio_clock = max(audio_clock, now) + len(run) * self._frame_ms / 1000
-                # A call that made up for a long stall looks like a file only while its backlog lasts.
-                audio_clock = min(audio_clock, now + 2 * _BULK_AHEAD_S)
-                result = await self._scheduler.process(lane, run, bulk=audio_clock - now > _BULK_AHEAD_S)
-                await link.send(transcoder.answer(result))
-                idle.reschedule(clock() + self._settings.idle_timeout_s)
+            session = self.open[name] = Session(link, lane, transcoder, self._metrics)
+            try:
+                link.post(ready)
+                await link.run(session.pump, self._settings.idle_timeout_s)
+            finally:
+                del self.open[name]

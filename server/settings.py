@@ -6,7 +6,7 @@ from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.bundle import DEFAULT_MODEL
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
-DEFAULT_MAX_SESSIONS, DEFAULT_MAX_CALLERS = 64, 512
+DEFAULT_MAX_SESSIONS, DEFAULT_MAX_CALLERS = 1000, 1000
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """serve, token and demo."""
 
+import gc
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -53,6 +54,7 @@ def serve(
     note = "" if settings.trusts_own_machine else " (clients need the token that `contextcodec token` prints)"
     print(f"Listening on {server.url}{note}", file=sys.stderr)
     print(f"The call page is at {server.url.replace('ws', 'http', 1)}/", file=sys.stderr, flush=True)
+    gc.freeze()  # Or each full collection would search all that was imported, and hold up every call.
     server.run()
 
 

@@ -28,7 +28,7 @@ def test_the_ring_is_a_bounded_queue(turns):
 
 async def test_a_live_call_skips_audio_while_the_server_stalls(speech, monkeypatch):
     go, heard = threading.Event(), []
-    monkeypatch.setattr(Scheduler, "_warm_up", lambda _: go.wait(30))
+    monkeypatch.setattr(Scheduler, "_warm_up", lambda _: go.wait(30) * 1e-4)
 
     async def microphone():
         async for piece in replay([speech[: 40 * FRAME]], live=False):

@@ -1,6 +1,5 @@
 """Rooms over real sockets."""
 
-import asyncio
 import logging
 import secrets
 from contextlib import AsyncExitStack
@@ -165,17 +164,14 @@ async def test_a_full_server_says_so(join):
 
 
 async def test_a_listener_whose_socket_is_stuck_holds_nobody_back(join, monkeypatch):
-    """Kernel buffers would take hours of frames to fill, so the stuck send is simulated."""
-    send, stuck = Link.send, []
+    """Kernel buffers would take hours of frames to fill, so the stuck socket is simulated."""
+    links = []
 
-    async def send_unless_stuck(link, message):
-        if isinstance(message, Joined) and message.seat == 0:
-            stuck.append(link)
-        elif link in stuck:
-            await asyncio.Future()
-        await send(link, message)
+    def writable(link):
+        links.append(link)
+        return link is not links[0]
 
-    monkeypatch.setattr(Link, "send", send_unless_stuck)
+    monkeypatch.setattr(Link, "writable", property(writable))
     _, talker, listener = await join(), await join(), await join()
     for number in range(100):
         packet = Packet(4 * number + 1, 1000, b"hello")

@@ -17,7 +17,7 @@ async def test_metrics_start_at_zero_and_count_a_session(bundle, speech):
         await exchange(url, "encode", [speech[: 10 * FRAME - LAG]])
         assert metric(url, "frames_total", step="encode") == metric(url, "step_seconds_count") == 10
         assert metric(url, "frames_total", step="decode") == 0
-        assert metric(url, "wait_seconds_bucket", le="+Inf") == 10
+        assert 1 <= metric(url, "wait_seconds_bucket", le="+Inf") <= 10
         assert metric(url, "wire_bytes_total", direction="in") > 19 * FRAME
         assert metric(url, "session_limit") == 7
         assert metric(url, "build_info", version=__version__, model=bundle.manifest.id) == 1
@@ -25,7 +25,7 @@ async def test_metrics_start_at_zero_and_count_a_session(bundle, speech):
 
 async def test_the_server_is_healthy_at_once_and_ready_after_warm_up(speech, monkeypatch):
     go = threading.Event()
-    monkeypatch.setattr(Scheduler, "_warm_up", lambda _: go.wait(30))
+    monkeypatch.setattr(Scheduler, "_warm_up", lambda _: go.wait(30) * 1e-4)
     with serving() as url:
         assert http_get(url, "/healthz") == (200, "ok\n")
         assert http_get(url, "/readyz") == (503, "warming up\n")

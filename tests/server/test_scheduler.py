@@ -1,50 +1,73 @@
 import asyncio
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
 from contextcodec.server.metrics import Metrics
-from contextcodec.server.scheduler import BULK_ROWS, Scheduler
-from contextcodec.streaming.protocol import Mode
+from contextcodec.server.scheduler import SPARE_ROWS, Scheduler
+from contextcodec.streaming.protocol import Close, Mode, SessionError
 from tests.support import FRAME
 
 SILENCE = np.zeros((1, FRAME), np.float32)
 
 
 @pytest.fixture
-async def start(bundle):
-    tasks = []
-
-    def start(capacity):
-        scheduler = Scheduler(bundle, capacity, Metrics(bundle.manifest.id, capacity))
-        tasks.append(asyncio.create_task(scheduler.run()))
-        return scheduler
-
-    yield start
-    tasks[0].cancel()
-    await asyncio.wait(tasks)
+async def scheduler(bundle, monkeypatch):
+    monkeypatch.setattr(Scheduler, "_warm_up", lambda _: 1e-5)
+    scheduler = Scheduler(bundle, 3 * SPARE_ROWS + 1, Metrics(bundle.manifest.id, 1))
+    task = asyncio.create_task(scheduler.run())
+    yield scheduler
+    task.cancel()
+    await asyncio.wait([task])
 
 
-async def test_a_live_frame_goes_before_files_that_were_waiting(start):
-    scheduler, order = start(3 * BULK_ROWS + 1), []
-
-    async def session(bulk):
-        with scheduler.lane(Mode.ENCODE, 1000, 0) as lane:
-            await scheduler.process(lane, SILENCE, bulk=bulk)
-            order.append(bulk)
-
-    await asyncio.gather(*(session(True) for _ in range(3 * BULK_ROWS)), session(False))
-    assert order == [False] + [True] * 3 * BULK_ROWS
+@pytest.fixture
+def open_lane(scheduler):
+    with ExitStack() as lanes:
+        yield lambda mode=Mode.ENCODE: lanes.enter_context(scheduler.lane(mode, 1000, 0))
 
 
-async def test_a_row_is_not_given_away_while_a_step_holds_it(start):
-    scheduler = start(1)
+def process(lane, run):
+    answer = asyncio.get_running_loop().create_future()
+    lane.submit(run, answer.set_result)
+    return answer
+
+
+async def test_a_live_frame_goes_before_files_that_were_waiting(open_lane):
+    live, *files = (open_lane() for _ in range(3 * SPARE_ROWS + 1))
+    await asyncio.gather(*(process(lane, SILENCE) for lane in files))
+    for lane in files:
+        lane.live_at = float("inf")
+        process(lane, SILENCE)
+    await process(live, SILENCE)
+    assert sum(lane.frames - 1 for lane in files) <= 2 * SPARE_ROWS
+
+
+async def test_a_lane_at_full_speed_is_live_no_faster_than_real_time(scheduler, open_lane, monkeypatch):
+    counted, lane, clock = [], open_lane(Mode.LOOPBACK), asyncio.get_running_loop().time
+    monkeypatch.setattr(scheduler.load, "count_step", lambda _wall, _cpu, frames: counted.append(frames))
+    started = clock()
+    for _ in range(200):
+        await process(lane, SILENCE)
+    assert len(counted) == 200
+    assert 1 <= sum(counted) <= 7 + 1.1 * 25 * (clock() - started)
+
+
+async def test_a_closed_lane_s_frames_never_reach_the_next_owner_of_its_rows(scheduler, open_lane, speech):
+    run = speech[8000 : 8000 + 8 * FRAME].reshape(-1, FRAME)
+    expected = await process(open_lane(Mode.LOOPBACK), run)
     with scheduler.lane(Mode.LOOPBACK, 1000, 0) as lane:
-        await scheduler.process(lane, SILENCE, bulk=False)
-        request = asyncio.create_task(scheduler.process(lane, SILENCE.repeat(100, axis=0), bulk=False))
-        await asyncio.sleep(0.005)
-        request.cancel()
+        abandoned = process(lane, run[::-1])
+        await asyncio.sleep(0)
+    np.testing.assert_array_equal(await process(open_lane(Mode.LOOPBACK), run), expected)
+    assert not abandoned.done()
+
+
+async def test_lanes_are_refused_by_load_before_they_have_sent_anything(scheduler, open_lane):
+    await process(open_lane(Mode.LOOPBACK), SILENCE)
+    scheduler.load.calibrate(0.004)
+    with pytest.raises(SessionError, match=r"no room .*; retry in [2-6] s$") as refusal:
+        [open_lane(Mode.LOOPBACK) for _ in range(10)]
+    assert refusal.value.code is Close.BUSY
     assert scheduler.full
-    async with asyncio.timeout(30):
-        while scheduler.full:  # noqa: ASYNC110
-            await asyncio.sleep(0.001)

@@ -1,0 +1,112 @@
+"""uvicorn's WebSocket, with messages taken and sent directly.
+
+The handshake and the close still go through ASGI. A message that did would cost a queue, a switch of task and two
+changes to the socket's place in the event loop.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.http11 import Request
+from websockets.protocol import OPEN
+
+from contextcodec.streaming.protocol import Close, SessionError
+
+EXTENSION = "contextcodec.wire"
+"""The key of the `Wire` among the extensions of its ASGI scope."""
+MESSAGES_A_SECOND, BURST_MESSAGES = 1000, 200
+_SLICE_BYTES = 2048
+"""Parsed at a time. One read of the socket can hold 40,000 empty messages, which would hold up every other client."""
+_UNPARSED_BYTES = 16384
+"""With this much waiting, the socket is not read."""
+
+
+class Wire(WebSocketsSansIOProtocol):
+    """Input is parsed only when it is asked for, and no faster than `messages_a_second`. Pings count as messages."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.wake: Callable[[], None] = lambda: None
+        """Called when there may be something to take, or room to write again."""
+        self.on_throttle: Callable[[], None] = lambda: None
+        self.messages_a_second = MESSAGES_A_SECOND
+        self._unparsed = bytearray()
+        self._messages: deque[bytes | None] = deque()
+        self._debt, self._debt_at = 0.0, 0.0
+        self._throttled = False
+
+    def take(self) -> bytes | None:
+        """The next message, if a whole one has come."""
+        while not self._messages:
+            if not self._unparsed or self._throttled or self.transport.is_closing() or self._throttle():
+                return None
+            piece = bytes(self._unparsed[:_SLICE_BYTES])
+            del self._unparsed[:_SLICE_BYTES]
+            if self.read_paused and len(self._unparsed) < _UNPARSED_BYTES:
+                self.read_paused = False
+                self.transport.resume_reading()
+            super().data_received(piece)
+        if (message := self._messages.popleft()) is None:
+            raise SessionError(Close.TEXT, "messages are binary, not text")
+        return message
+
+    def write(self, message: bytes) -> None:
+        if self.conn.state is OPEN and not self.transport.is_closing():
+            self.conn.send_binary(message)
+            self.transport.write(b"".join(self.conn.data_to_send()))
+
+    def charge(self, messages: int) -> None:
+        """Count more messages against the rate, or fewer."""
+        self._debt += messages
+
+    def discard(self) -> None:
+        """Drop all input from now on. It is still parsed, since the client's close frame comes after it."""
+        self.wake = self.discard
+        self._messages.clear()
+        self.take()
+
+    def _throttle(self) -> bool:
+        now = time.monotonic()
+        self._debt, self._debt_at = max(self._debt - (now - self._debt_at) * self.messages_a_second, 0), now
+        if self._debt > BURST_MESSAGES:
+            self._throttled = True
+            self.loop.call_later((self._debt - BURST_MESSAGES / 2) / self.messages_a_second, self._end_throttle)
+            self.on_throttle()
+        return self._throttled
+
+    def _end_throttle(self) -> None:
+        self._throttled = False
+        self.wake()
+
+    # What follows overrides uvicorn.
+
+    def handle_connect(self, event: Request) -> None:
+        super().handle_connect(event)
+        if not self.close_sent:
+            self.scope["extensions"][EXTENSION] = {"wire": self}
+
+    def data_received(self, data: bytes) -> None:
+        if not self.handshake_initiated:
+            super().data_received(data)
+            return
+        self._unparsed += data
+        self.wake()
+        if len(self._unparsed) >= _UNPARSED_BYTES and not self.read_paused and not self.transport.is_closing():
+            self.read_paused = True
+            self.transport.pause_reading()
+
+    def handle_events(self) -> None:
+        self._debt += len(self.conn.events)
+        super().handle_events()
+
+    def send_receive_event_to_app(self) -> None:
+        parts, self.frames = self.frames, []
+        if not self.close_sent:
+            self._messages.append(b"".join(parts) if self.curr_msg_data_type == "bytes" else None)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self.loop.call_soon(self.wake)
