@@ -26,6 +26,8 @@ logger = logging.getLogger("contextcodec.gateway")
 
 _MAX_LAG_S = 0.2
 """Ticks that are later than this are given up. Making them up would flood the phones."""
+_TURNS = 3
+"""Turns of the loop between late ticks, in which a trunk's message gets through. A sleep would give up the core."""
 _FULL_SHARE, _SHARE_TICKS = 0.75, 100
 """With this much of the core in its ticks, averaged over about this many, the gateway takes no more calls."""
 _SIP_BUFFER_BYTES = 1 << 20
@@ -139,8 +141,9 @@ class Gateway:
             if not self._stopping:
                 self.exchange.switch.refusal = signals.FULL if self._share > _FULL_SHARE else None
             due = (due if started - due < _MAX_LAG_S else started) + TICK_S
-            # Even when it is behind, the loop gets a moment for the sockets.
-            await asyncio.sleep(max(due - time.perf_counter(), 0.001))
+            await asyncio.sleep(due - time.perf_counter())
+            for _ in range(_TURNS if time.perf_counter() - due > TICK_S else 0):
+                await asyncio.sleep(0)
 
     async def _stop(self) -> None:
         exchange, self._stopping = self.exchange, True

@@ -33,7 +33,6 @@ OPEN_TIMEOUT_S, CLOSE_TIMEOUT_S = 20, 2
 PING_S, BACKLOG_S, SILENT_S = 2.0, 2.0, 10.0
 """A ping that is `BACKLOG_S` later than the quickest one waits in a queue. One that takes `SILENT_S` is lost."""
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 5.0
-_TLS_RECORD_BYTES = 22
 
 
 class TrunkSocket:
@@ -120,20 +119,16 @@ class TrunkSocket:
                 self._monitor.end(record, why.code.name.lower())
                 log_call(record, why.code.name.lower(), str(why), trunk=self._name)
 
-    def _wire_bytes(self, socket: Connection, data: bytes, sent: bool) -> int:
-        size = wire_bytes(len(data), from_client=sent == bool(self._trunk.settings.url))
-        return size + (_TLS_RECORD_BYTES if socket.transport.get_extra_info("ssl_object") else 0)
-
     async def _read(self, socket: Connection) -> NoReturn:
         while True:
             data = await socket.recv(decode=False)
-            self._trunk.record.wire_in += self._wire_bytes(socket, data, sent=False)
+            self._trunk.record.wire_in += wire_bytes(len(data), from_client=not self._trunk.settings.url)
             self._trunk.receive(data)
 
     async def _write(self, socket: Connection, outbox: asyncio.Queue[bytes]) -> NoReturn:
         while True:
             data = await outbox.get()
-            self._trunk.record.wire_out += self._wire_bytes(socket, data, sent=True)
+            self._trunk.record.wire_out += wire_bytes(len(data), from_client=bool(self._trunk.settings.url))
             await socket.send(data)
 
     async def _beat(self, socket: Connection) -> NoReturn:
