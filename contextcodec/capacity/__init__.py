@@ -1,0 +1,1 @@
+"""Measures how many real-time clients a server carries on one core."""
