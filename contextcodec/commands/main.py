@@ -31,6 +31,7 @@ for command in _COMMANDS:
 
 _bench = typer.Typer(help="Measure this machine's capacity.", no_args_is_help=True)
 _bench.command()(bench.engine)
+_bench.command()(bench.server)
 app.add_typer(_bench, name="bench")
 
 
