@@ -14,8 +14,6 @@ spec:
     spec:
       terminationGracePeriodSeconds: 70
       automountServiceAccountToken: false
-      # Else the Service would set CONTEXTCODEC_PORT, which is one of the server's own settings.
-      enableServiceLinks: false
       containers:
         - name: codec
           image: contextcodec

@@ -1,0 +1,149 @@
+"""Real servers, Caddy and Prometheus on loopback, run from the files in deploy/."""
+
+import json
+import os
+import signal
+import socket
+import ssl
+import subprocess
+import time
+import urllib.parse
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from tests.support import COMMAND, SECRET, TOKEN, http_get
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ROOT / "deploy"
+_given = set()
+
+
+def free_address():
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            if (port := probe.getsockname()[1]) not in _given:
+                _given.add(port)
+                return f"127.0.0.1:{port}"
+
+
+def until(check, patience_s=60):
+    """The first true answer. A program that is not listening yet has given none."""
+    deadline = time.monotonic() + patience_s
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            if answer := check():
+                return answer
+        time.sleep(0.05)
+    raise TimeoutError(f"never true: {check}")
+
+
+class Program:
+    def __init__(self, command, log, env=None):
+        self.log, self._command, self._env = log, command, os.environ | (env or {})
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop(signal.SIGKILL)
+
+    def start(self):
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(self._command, env=self._env, stdout=log, stderr=log)
+        try:
+            until(lambda: self.process.poll() is not None or self.ready())
+            assert self.process.poll() is None, self.log.read_text()
+        except BaseException:
+            self.stop(signal.SIGKILL)
+            raise
+
+    def stop(self, number):
+        self.process.send_signal(number)
+        return self.process.wait(60)
+
+
+class Replica(Program):
+    """Its settings come from the environment, as in a container."""
+
+    def __init__(self, folder, address=None, **settings):
+        self.address = address or free_address()
+        self.url, port = f"ws://{self.address}", self.address.partition(":")[2]
+        settings |= {"secret": SECRET, "port": port}
+        env = {f"CONTEXTCODEC_{name.upper()}": str(value) for name, value in settings.items()}
+        super().__init__([*COMMAND, "serve"], folder / f"replica-{port}.log", env)
+
+    def ready(self):
+        return http_get(self.url, "/readyz")[0] == 200
+
+    def status(self):
+        return json.loads(http_get(self.url, "/dashboard/data")[1])
+
+    def calls_logged(self):
+        lines = [json.loads(line) for line in self.log.read_text().splitlines() if line.startswith("{")]
+        return [line for line in lines if line["event"] == "call ended"]
+
+
+def replicas(folder):
+    addresses = [free_address(), free_address()]
+    return [Replica(folder, address, peer=" ".join(addresses)) for address in addresses]
+
+
+class Caddy(Program):
+    """With a certificate of its own making, which nothing but `certificate` is asked to trust."""
+
+    def __init__(self, folder, first, second):
+        self.port = int(free_address().partition(":")[2])
+        self.url, self._file = f"https://localhost:{self.port}", folder / "Caddyfile"
+        self.certificate = folder / "caddy" / "pki" / "authorities" / "local" / "root.crt"
+        options = [f"admin {free_address()}", "default_bind 127.0.0.1", "auto_https disable_redirects"]
+        options += ["local_certs", "skip_install_trust"]
+        self._file.write_text("\n".join(["{", *options, "}", f'import "{DEPLOY}/caddy/Caddyfile"', ""]))
+        env = {"DOMAIN": f"localhost:{self.port}", "REPLICA_1": first.address, "REPLICA_2": second.address}
+        env |= {"XDG_DATA_HOME": str(folder), "XDG_CONFIG_HOME": str(folder)}
+        super().__init__(["caddy", "run", "--config", self._file], folder / "caddy.log", env)
+
+    def ready(self):
+        context = ssl.create_default_context(cafile=self.certificate)
+        with socket.create_connection(("127.0.0.1", self.port), 5) as plain:
+            context.wrap_socket(plain, server_hostname="localhost").close()
+        return True
+
+    def reload(self):
+        command = ["caddy", "reload", "--force", "--config", self._file]
+        subprocess.run(command, env=self._env, capture_output=True, check=True)
+
+
+class Prometheus(Program):
+    """deploy/'s configuration, with this machine's addresses and a scrape each second."""
+
+    def __init__(self, folder, *targets):
+        config = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())
+        config["global"]["scrape_interval"] = "1s"
+        config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
+        [job] = config["scrape_configs"]
+        job["authorization"]["credentials_file"] = str(folder / "token")
+        job["static_configs"] = [{"targets": [target.address for target in targets]}]
+        (folder / "token").write_text(TOKEN + "\n")
+        (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+        self._address = free_address()
+        flags = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/tsdb"]
+        super().__init__(["prometheus", *flags, f"--web.listen-address={self._address}"], folder / "prometheus.log")
+
+    def ready(self):
+        return http_get(f"ws://{self._address}", "/-/ready")[0] == 200
+
+    def values(self, query):
+        """The answer to a query, with Grafana's variables filled in."""
+        query = query.replace("$instance", ".+").replace("$__rate_interval", "10s")
+        status, body = http_get(f"ws://{self._address}", f"/api/v1/query?{urllib.parse.urlencode({'query': query})}")
+        assert status == 200, body
+        return [float(series["value"][1]) for series in json.loads(body)["data"]["result"]]
+
+
+def grafana_queries():
+    """By the panel's title and the line's name."""
+    panels = json.loads((DEPLOY / "grafana" / "dashboards" / "contextcodec.json").read_text())["panels"]
+    return {(panel["title"], line["legendFormat"]): line["expr"] for panel in panels for line in panel["targets"]}
