@@ -3,15 +3,18 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from fastapi import FastAPI, Request, Response, WebSocket
 from fastapi.responses import PlainTextResponse
-from prometheus_client.exposition import choose_encoder
 
+from contextcodec.server import peers
 from contextcodec.server.access import Gate
 from contextcodec.server.calls import Calls
+from contextcodec.server.dashboard.routes import Dashboard
 from contextcodec.server.door import Door
-from contextcodec.server.metrics import Metrics
+from contextcodec.server.load import LIMIT
+from contextcodec.server.monitor import Monitor
 from contextcodec.server.page import add_page
 from contextcodec.server.scheduler import Scheduler
 from contextcodec.server.sessions import Sessions
@@ -21,49 +24,64 @@ from contextcodec.streaming.protocol import Mode
 
 
 def create_app(settings: Settings) -> FastAPI:
+    """Its `state.drain` is awaited before a graceful exit."""
     bundle, gate = find_bundle(settings.model), Gate(settings)
-    metrics = Metrics(bundle.manifest.id, settings.max_sessions)
-    scheduler = Scheduler(bundle, settings.max_sessions, metrics)
-    door = Door(settings, bundle.manifest, gate, metrics)
-    sessions = Sessions(settings, scheduler, door, metrics)
-    calls = Calls(settings, scheduler.layout, scheduler.load, door, metrics)
+    monitor = Monitor(bundle.manifest.id, settings.max_sessions)
+    scheduler = Scheduler(bundle, settings.max_sessions, monitor)
+    door = Door(settings, bundle.manifest, gate, monitor)
+    sessions = Sessions(settings, scheduler, door, monitor)
+    calls = Calls(settings, scheduler.layout, scheduler.load, door, monitor)
+    load = scheduler.load
+    tasks: list[asyncio.Task[None]] = []
+    monitor.session_limit = lambda: min(
+        len(sessions.open) + max(int(load.capacity - load.booked), 0), settings.max_sessions
+    )
+    monitor.load = lambda: max(
+        load.share / LIMIT, len(sessions.open) / settings.max_sessions, calls.callers / settings.max_callers
+    )
 
     @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.engine = engine = asyncio.create_task(scheduler.run())
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        tasks.extend([asyncio.create_task(scheduler.run()), asyncio.create_task(dashboard.run())])
         yield
-        engine.cancel()
-        with suppress(asyncio.CancelledError):
-            await engine
+        for task in tasks:
+            task.cancel()
+            with suppress(asyncio.CancelledError):
+                await task
+
+    def state() -> str:
+        if door.draining:
+            return "draining"
+        return "warming up" if not scheduler.warm else "full" if scheduler.full else "ready"
 
     app = FastAPI(title="contextcodec", lifespan=lifespan, openapi_url=None)
+    app.state.drain = door.drain
+    dashboard = Dashboard(app, monitor, gate, state)
 
     @app.get("/healthz")
     async def health() -> Response:
-        return PlainTextResponse("the engine stopped\n", 503) if app.state.engine.done() else PlainTextResponse("ok\n")
+        stopped = any(task.done() for task in tasks)
+        return PlainTextResponse("the engine or the monitor stopped\n", 503) if stopped else PlainTextResponse("ok\n")
 
     @app.get("/readyz")
-    async def readiness() -> Response:
-        if scheduler.full or not scheduler.warm:
-            return PlainTextResponse("full\n" if scheduler.warm else "warming up\n", 503)
-        return PlainTextResponse("ready\n")
+    async def readiness(request: Request) -> Response:
+        # A proxy that took a full server out would send its rooms elsewhere.
+        word, for_calls = state(), request.query_params.get("for") == "calls"
+        return PlainTextResponse(f"{word}\n", 200 if word == "ready" or (for_calls and word == "full") else 503)
 
-    @app.get("/metrics")
-    async def scrape(request: Request) -> Response:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if not gate.admits(request, token if scheme.lower() == "bearer" else None):
-            return PlainTextResponse("the token is missing or wrong\n", 401, {"WWW-Authenticate": "Bearer"})
-        encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(metrics.registry), headers={"Content-Type": content_type})
+    def add_socket(path: str, serve: Callable[[WebSocket], Awaitable[None]]) -> None:
+        async def endpoint(socket: WebSocket) -> None:
+            if door.draining:
+                # A status, unlike a close code, tells a proxy to try another replica.
+                await socket.send_denial_response(PlainTextResponse("draining\n", 503, {"Retry-After": "1"}))
+            else:
+                await serve(socket)
 
-    def endpoint(mode: Mode) -> Callable[[WebSocket], Awaitable[None]]:
-        async def serve(socket: WebSocket) -> None:
-            await sessions.serve(socket, mode)
-
-        return serve
+        app.add_api_websocket_route(path, endpoint)
 
     for mode in Mode:
-        app.add_api_websocket_route(f"/v1/{mode}", endpoint(mode))
-    app.add_api_websocket_route("/v1/rooms/{route}", calls.serve)
+        add_socket(f"/v1/{mode}", partial(sessions.serve, mode=mode))
+    add_socket("/v1/rooms/{route}", lambda socket: calls.serve(socket, socket.path_params["route"]))
+    app.add_route(peers.PATH, door.peers.receive, ["POST"])
     add_page(app, bundle)
     return app

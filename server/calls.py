@@ -4,10 +4,11 @@ import time
 
 from fastapi import WebSocket
 
-from contextcodec.server.door import Door
-from contextcodec.server.link import Link
+from contextcodec.server.delays import framing_ms
+from contextcodec.server.door import Door, Pass, Visit
 from contextcodec.server.load import Load, busy
-from contextcodec.server.metrics import Metrics
+from contextcodec.server.monitor import Monitor
+from contextcodec.server.records import Kind
 from contextcodec.server.room import Member, Outbox, Room
 from contextcodec.server.settings import Settings
 from contextcodec.streaming import links
@@ -38,66 +39,65 @@ _JOINERS = "\u200c\u200d"  # Invisible, but Persian, Indic scripts and emoji are
 
 
 class Calls:
-    def __init__(self, settings: Settings, layout: Layout, load: Load, door: Door, metrics: Metrics) -> None:
-        self._settings, self._layout, self._door, self._metrics = settings, layout, door, metrics
+    def __init__(self, settings: Settings, layout: Layout, load: Load, door: Door, monitor: Monitor) -> None:
+        self._settings, self._layout, self._door, self._monitor = settings, layout, door, monitor
         self._load = load
         self.rooms: dict[str, Room] = {}
-        self._callers = 0
-        metrics.rooms.set_function(lambda: len(self.rooms))
-        metrics.callers.set_function(lambda: self._callers)
+        self.callers = 0
+        monitor.room_count = lambda: len(self.rooms)
 
     async def serve(self, socket: WebSocket, route: str) -> None:
-        async with self._door.visit(socket, "room") as (link, session):
-            join = await self._door.greeting(link, Join)
-            self._check(link, join, route)
+        async with self._door.visit(socket, Kind.ROOM) as visit:
+            join = await self._door.greeting(visit, Join)
+            granted = self._check(visit, join, route)
             # Each caller has an echo room of their own.
             name = f"{links.ECHO} {join.caller}" if join.room == links.ECHO else join.room
-            room = self.rooms.get(name) or Room(self._metrics, echo=join.room == links.ECHO)
+            room = self.rooms.get(name) or Room(echo=join.room == links.ECHO)
             if not room.holder(join.caller):
-                if self._callers >= self._settings.max_callers:
+                if self.callers >= self._settings.max_callers:
                     raise busy("the server has all the callers that it can take")
                 if self._load.full:
                     raise busy("the server has no room for another caller")
-            line = _Line(link, room, join, session, self._layout, self._metrics)
+            line = _Line(visit, room, join, self._layout, self._monitor)
             room.enter(line.member)
             self.rooms[name] = room
-            self._callers += 1
+            self.callers += 1
             try:
-                await line.run(self._settings.heartbeat_timeout_s)
+                self._door.seated(visit, name)
+                await line.run(granted, self._settings.heartbeat_timeout_s)
             finally:
                 room.leave(line.member)
-                self._callers -= 1
+                self.callers -= 1
                 if not room.members and self.rooms.get(name) is room:
                     del self.rooms[name]
 
-    def _check(self, link: Link, join: Join, route: str) -> None:
+    def _check(self, visit: Visit, join: Join, route: str) -> Pass:
         if not links.is_room(join.room) or links.route(join.room) != route:
             raise SessionError(Close.BAD_HANDSHAKE, "a room is echo or 32 hexadecimal digits, the first 8 in the path")
-        # The token opens a room. While it is open, its id is enough, so a link never has to carry the token.
-        if join.room not in self.rooms:
-            if join.room != links.ECHO and not join.token and not self._door.admits(link, None):
-                raise SessionError(Close.ROOM_CLOSED, "nobody is in this room, and only the server's token opens one")
-            self._door.check_token(link, join.token)
+        granted = self._door.check_caller(visit, join)
         self._door.check_model(join.model)
         if len(join.name) > MAX_NAME_LENGTH:
             raise SessionError(Close.BAD_HANDSHAKE, f"a name has at most {MAX_NAME_LENGTH} characters")
         if len(join.caller) not in _KEY_LENGTHS:
             raise SessionError(Close.BAD_HANDSHAKE, "caller is a random string of 16 to 64 characters")
+        return granted
 
 
 class _Line:
     """A seated caller's messages, in and out."""
 
-    def __init__(self, link: Link, room: Room, join: Join, session: str, layout: Layout, metrics: Metrics) -> None:
-        self._link, self._room, self._layout = link, room, layout
+    def __init__(self, visit: Visit, room: Room, join: Join, layout: Layout, monitor: Monitor) -> None:
+        self._link = link = visit.link
+        self._room, self._layout, self._monitor = room, layout, monitor
         self._joined = False
-        caller = Caller(0, session, _as_text(join.name), join.muted)
-        outbox = Outbox(self._write, metrics)
+        caller = Caller(0, visit.session, _as_text(join.name), join.muted)
+        outbox = Outbox(self._write, link.record)
         self.member = Member(join.caller, caller, _profile(join.profile), outbox, time.monotonic(), link.stop)
 
-    async def run(self, patience_s: float) -> None:
+    async def run(self, granted: Pass, patience_s: float) -> None:
         self._link.wire.messages_a_second = MESSAGES_A_SECOND
-        self._link.post(Joined(VERSION, self.member.caller.session, self.member.caller.seat))
+        caller = self.member.caller
+        self._link.post(Joined(VERSION, caller.session, caller.seat, self._link.record.id, *granted))
         self._joined = True
         await self._link.run(self._pump, patience_s)
 
@@ -119,6 +119,8 @@ class _Line:
         if isinstance(message, Ping):
             self._link.active_at = member.pinged = time.monotonic()
             member.outbox.notify("pong", Pong(message.number))
+            self._monitor.report(self._link.record, message.report)
+            self._link.record.framing_ms = framing_ms(member.profile.frames)
         elif isinstance(message, Update):
             self._room.update(member, _profile(message.profile), message.muted)
         else:

@@ -29,6 +29,11 @@ class Stage(StrEnum):
     JITTER_BUFFER = "jitter_buffer"
 
 
+def framing_ms(packet_frames: int) -> int:
+    """The time to fill a packet, and the codec's look-ahead."""
+    return 40 * packet_frames + 20
+
+
 class Spread:
     """Append seconds to `pending`. `fold` counts them all at once."""
 

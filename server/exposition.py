@@ -58,6 +58,7 @@ class _Collector(Collector):
         yield _counters("playout_frames", "Frames at decoders, here and in clients", "outcome", outcomes)
         withheld = {name: getattr(totals, name) for name in ("too_fast", "slow_listener", "talker_limit")}
         yield _counters("withheld_frames", "Frames that a room did not pass on", "reason", withheld)
+        yield _counter("throttles", "Times that a socket went unread for sending too many messages", totals.throttles)
         wire, payload = {"in": totals.wire_in, "out": totals.wire_out}, {"in": totals.payload_in}
         yield _counters("wire_bytes", "Messages, with estimated WebSocket, TCP and IP headers", "direction", wire)
         yield _counters("payload_bytes", "Frames and samples", "direction", payload | {"out": totals.payload_out})

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from fastapi import WebSocket, WebSocketDisconnect
 
-from contextcodec.server.metrics import Metrics
+from contextcodec.server.records import Record
 from contextcodec.server.wire import EXTENSION, Wire
-from contextcodec.streaming.protocol import Close, Message, SessionError, parse, serialise, wire_bytes
+from contextcodec.streaming.protocol import Close, Message, SessionError, parse, payload_bytes, serialise, wire_bytes
 
 _CLOSE_TIMEOUT_S = 2
 # uvicorn raises RuntimeError between closing a socket itself, as for an oversized message, and seeing it gone.
@@ -22,20 +22,18 @@ class Link:
     A handshake can await `receive` and `send`. Audio goes through `run`, which costs no task or future for a message.
     """
 
-    def __init__(self, socket: WebSocket, bitrates: Sequence[int], metrics: Metrics) -> None:
+    def __init__(self, socket: WebSocket, bitrates: Sequence[int], record: Record) -> None:
         self.socket = socket
         self.wire: Wire = socket.scope["extensions"].pop(EXTENSION)["wire"]
         self.transport = self.wire.transport
-        self.bytes_in = self.bytes_out = 0
-        """With an estimate of the headers."""
         self.active_at = time.monotonic()
         """The pump sets this to show that the client is alive."""
-        self._bitrates, self._metrics = bitrates, metrics
+        self._bitrates, self.record = bitrates, record
         self._pump: Callable[[], None] | None = None
         self._ended: asyncio.Future[None] | None = None
         self._error: Exception | None = None
         self._pumping = False
-        self.wire.wake, self.wire.on_throttle = self.wake, metrics.throttled.inc
+        self.wire.wake, self.wire.on_throttle = self.wake, self._count_throttle
         self._disconnection = asyncio.create_task(self._watch())
 
     @property
@@ -47,9 +45,8 @@ class Link:
         """The next message, if one has come."""
         if (data := self.wire.take()) is None:
             return None
-        size = wire_bytes(len(data), from_client=True)
-        self.bytes_in += size
-        self._metrics.received.inc(size)
+        self.record.wire_in += wire_bytes(len(data), from_client=True)
+        self.record.payload_in += payload_bytes(data)
         return parse(data, self._bitrates)
 
     def post(self, message: Message) -> None:
@@ -58,9 +55,8 @@ class Link:
 
     def post_bytes(self, data: bytes) -> None:
         self.wire.write(data)
-        size = wire_bytes(len(data), from_client=False)
-        self.bytes_out += size
-        self._metrics.sent.inc(size)
+        self.record.wire_out += wire_bytes(len(data), from_client=False)
+        self.record.payload_out += payload_bytes(data)
 
     async def run(self, pump: Callable[[], None], patience_s: float | None = None) -> None:
         """Call `pump` now and on each `wake`, until `stop`. What the pump raises is raised here.
@@ -126,6 +122,9 @@ class Link:
                 async with asyncio.timeout(_CLOSE_TIMEOUT_S):
                     await self.socket.close(code, reason)
                 self.wire.discard()
+
+    def _count_throttle(self) -> None:
+        self.record.throttles += 1
 
     async def _watch(self) -> None:
         """The wire keeps its messages, so the only event is the end."""

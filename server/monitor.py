@@ -13,7 +13,7 @@ from contextcodec.server.records import Counts, Kind, Record
 from contextcodec.streaming.protocol import Close, Report
 
 _PULSE_S, _PULSES_A_FOLD = 0.02, 50
-_STALL_S = 0.008
+_STALL_S = 0.012
 """A timer that is this late was held up by more than the event loop's usual work."""
 _MAX_STEPS = 20_000
 """Steps that wait for `fold`. It takes them each second, so this only bounds an owner that never calls `run`."""
@@ -28,7 +28,7 @@ class Monitor:
         """The share of its capacity that is in use. At 1 it refuses."""
         self.room_count: Callable[[], int] = lambda: 0
         self.calls: set[Record] = set()
-        self.closes = Counter({reason.name.lower(): 0 for reason in Close})
+        self.closes = Counter({reason.name.lower(): 0 for reason in Close} | {"moved": 0})
         self.delays = {stage: Spread() for stage in Stage}
         self.steps = self.frames_encoded = self.frames_decoded = self.frames_live = self.frames_overdue = 0
         self._steps: deque[tuple[float, float, Sequence[float]]] = deque(maxlen=_MAX_STEPS)
@@ -45,8 +45,8 @@ class Monitor:
         self.closes[reason] += 1
         self._past = _total([self._past, record.counts()])
 
-    def step(self, started: float, ended: float, arrivals: Sequence[float], encoded: int, decoded: int) -> None:
-        """One step of the engine, from any one thread. Times are `time.perf_counter`'s.
+    def step(self, started: float, ended: float, arrivals: Sequence[float], encoded: int = 0, decoded: int = 0) -> None:
+        """One step of the engine. Times are `time.perf_counter`'s.
 
         `arrivals` has, for each live frame, when it was ready for the engine. It is kept, so it must not change.
         """
@@ -60,12 +60,14 @@ class Monitor:
         """A client's ping has come, with or without its figures."""
         if report:
             if report.round_trip_ms and not record.delayed_here:
-                record.round_trips_ms.append(report.round_trip_ms)
-                self.delays[Stage.NETWORK].pending.append(report.round_trip_ms / 2000)
+                self._add_round_trip(record, report.round_trip_ms)
             self.playout(record, report)
-        now = time.perf_counter()
-        record.delayed_here = now - self._pulse_due > _STALL_S or now < self._stalled_until
-        record.reported = time.monotonic()
+        record.delayed_here, record.reported = self._stalled(), time.monotonic()
+
+    def round_trip(self, record: Record, seconds: float) -> None:
+        """One that this process timed itself, and that has just ended."""
+        if not self._stalled():
+            self._add_round_trip(record, round(1000 * seconds))
 
     def playout(self, record: Record, report: Report) -> None:
         """A jitter buffer's figures since the last time. The round trip is not read."""
@@ -76,6 +78,15 @@ class Monitor:
         record.concealed += report.concealed
         record.late += report.late
         record.lost += report.lost
+
+    def _add_round_trip(self, record: Record, round_trip_ms: int) -> None:
+        record.round_trips_ms.append(round_trip_ms)
+        self.delays[Stage.NETWORK].pending.append(round_trip_ms / 2000)
+
+    def _stalled(self) -> bool:
+        """Whether a message that is read now may have been waiting for the processor."""
+        now = time.perf_counter()
+        return now - self._pulse_due > _STALL_S or now < self._stalled_until
 
     def sessions_open(self) -> int:
         """The calls that use the engine."""

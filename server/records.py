@@ -32,6 +32,7 @@ class Counts(NamedTuple):
     too_fast: int
     slow_listener: int
     talker_limit: int
+    throttles: int
 
 
 _COUNTS = attrgetter(*Counts._fields)
@@ -62,6 +63,8 @@ class Record:
     slow_listener: int = 0
     talker_limit: int = 0
     """Frames that a room withheld: from this talker, and for the two other reasons from this listener."""
+    throttles: int = 0
+    """Times that its socket went unread, since it sent too many messages."""
 
     reported: float | None = None
     """When its last ping came."""

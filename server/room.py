@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from contextcodec.server.metrics import Metrics
+from contextcodec.server.records import Record
 from contextcodec.streaming.packing import Layout
 from contextcodec.streaming.profiles import Profile
 from contextcodec.streaming.protocol import SEATS, Caller, Close, Control, Left, SessionError, Voice
@@ -24,8 +24,8 @@ _BURST_FRAMES, _FRAMES_A_SECOND = 125, 30
 class Outbox:
     """What waits for one listener's socket. A newer notice replaces an older one on the same subject."""
 
-    def __init__(self, wake: Callable[[], None], metrics: Metrics) -> None:
-        self._wake, self._metrics = wake, metrics
+    def __init__(self, wake: Callable[[], None], record: Record) -> None:
+        self._wake, self.record = wake, record
         self._notices: dict[int | str, Control] = {}
         self._packets: list[tuple[int, Speech]] = []
 
@@ -35,7 +35,7 @@ class Outbox:
 
     def send(self, seat: int, speech: Speech) -> None:
         if len(self._packets) == MAX_WAITING_PACKETS:
-            self._metrics.slow_listener.inc(len(self._packets.pop(0)[1].frames))
+            self.record.slow_listener += len(self._packets.pop(0)[1].frames)
         self._packets.append((seat, speech))
         self._wake()
 
@@ -78,9 +78,9 @@ class Member:
 
 
 class Room:
-    def __init__(self, metrics: Metrics, *, echo: bool = False) -> None:
+    def __init__(self, *, echo: bool = False) -> None:
         self.members: dict[int, Member] = {}
-        self._metrics, self._echo = metrics, echo
+        self._echo = echo
 
     def holder(self, key: str) -> Member | None:
         return next((member for member in self.members.values() if member.key == key), None)
@@ -121,13 +121,13 @@ class Room:
     def speak(self, member: Member, speech: Speech, now: float) -> None:
         spent_until = max(member.spent_until, now) + len(speech.frames) / _FRAMES_A_SECOND
         if spent_until - now > _BURST_FRAMES / _FRAMES_A_SECOND:
-            self._metrics.too_fast.inc(len(speech.frames))
+            member.outbox.record.too_fast += len(speech.frames)
             return
         begins, member.talking, member.spent_until = not member.talking, not speech.last, spent_until
         seat = member.caller.seat + self._echo
         for listener in [member] if self._echo else self._others(member):
             if now - listener.pinged > BEHIND_S:
-                self._metrics.slow_listener.inc(len(speech.frames))
+                listener.outbox.record.slow_listener += len(speech.frames)
             elif feed := listener.feeds.get(seat) or self._new_feed(listener, seat, begins, now):
                 feed.latest = now
                 for packet in feed.packer.push(speech, listener.profile.frames):
@@ -135,7 +135,7 @@ class Room:
                 if speech.last:
                     del listener.feeds[seat]
             else:
-                self._metrics.talker_limit.inc(len(speech.frames))
+                listener.outbox.record.talker_limit += len(speech.frames)
 
     def _others(self, member: Member) -> list[Member]:
         """Nobody, for a member that has been replaced and whose socket has yet to close."""

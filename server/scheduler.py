@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contextcodec.server.load import Load, busy
-from contextcodec.server.metrics import Metrics
+from contextcodec.server.monitor import Monitor
 from contextcodec.streaming.bundle import Bundle
 from contextcodec.streaming.engine import DecoderBank, EncoderBank
 from contextcodec.streaming.protocol import Mode
@@ -64,13 +64,13 @@ class Lane:
 class Scheduler:
     """Live frames go first. Whatever is ahead of real time, or behind another frame, takes turns in the time left."""
 
-    def __init__(self, bundle: Bundle, max_lanes: int, metrics: Metrics) -> None:
+    def __init__(self, bundle: Bundle, max_lanes: int, monitor: Monitor) -> None:
         self._encoders, self._decoders = EncoderBank(bundle, max_lanes), DecoderBank(bundle, max_lanes)
         self.manifest, self.layout = bundle.manifest, self._encoders.layout
         self._frame_s = self.manifest.frame_samples / self.manifest.sample_rate
         self.load = Load(self._frame_s)
         self.warm = False
-        self._bundle, self._free, self._metrics = bundle, max_lanes, metrics
+        self._bundle, self._free, self._monitor = bundle, max_lanes, monitor
         self._live: deque[Lane] = deque()
         self._spare: deque[Lane] = deque()
         self._gather_until = 0.0
@@ -191,8 +191,8 @@ class Scheduler:
             decoded = self._decoders.step([lane.decoder for lane in sinks], coded)
             for lane, samples in zip(sinks, decoded[:, None], strict=True):
                 lane.outputs.append(samples)
-        self._metrics.encoded.inc(len(sources))
-        self._metrics.decoded.inc(len(sinks))
+        self._monitor.frames_encoded += len(sources)
+        self._monitor.frames_decoded += len(sinks)
 
     def _deliver(self, lanes: list[Lane], started: float, *, live: bool) -> None:
         step_s, paced_s = time.perf_counter() - started, self._frame_s / _LIVE_PACE
@@ -201,18 +201,12 @@ class Scheduler:
             lane.frames += 1
             lane.wait_s, lane.step_s = started - lane.waiting_since, step_s
             lane.live_at = min(max(lane.live_at + paced_s, earliest), latest)
-        self._report(lanes, step_s, live=live)
+        self._monitor.step(started, started + step_s, [lane.waiting_since for lane in lanes] if live else ())
         for lane in lanes:
             if len(outputs := lane.outputs) < len(lane.inputs):
                 self._enqueue(lane)
             else:
                 _finish(lane, outputs[0] if len(outputs) == 1 else np.concatenate(outputs))
-
-    def _report(self, lanes: list[Lane], step_s: float, *, live: bool) -> None:
-        self._metrics.step_streams.observe(len(lanes))
-        self._metrics.step_seconds.observe(step_s)
-        if live:
-            self._metrics.wait_seconds.observe(max(lane.wait_s for lane in lanes))
 
 
 def _finish(lane: Lane, result: NDArray[Any] | Exception) -> None:

@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from fastapi import WebSocket
 from numpy.typing import NDArray
 
-from contextcodec.server.door import Door
+from contextcodec.server.delays import framing_ms
+from contextcodec.server.door import Door, Visit
 from contextcodec.server.link import Link
-from contextcodec.server.metrics import Metrics
+from contextcodec.server.monitor import Monitor
+from contextcodec.server.records import Kind
 from contextcodec.server.scheduler import Lane, Scheduler
 from contextcodec.server.settings import Settings
 from contextcodec.server.transcoders import TRANSCODERS, Transcoder
@@ -23,19 +26,22 @@ from contextcodec.streaming.protocol import (
     Hello,
     Message,
     Mode,
+    Ping,
+    Pong,
     Ready,
     SessionError,
 )
 
+_PING_S = 2
 _RESAMPLING_STREAMS = 0.25
 
 
 class Session:
     """Answers each message before it takes the next. That is the back-pressure: nothing queues, and nothing drops."""
 
-    def __init__(self, link: Link, lane: Lane, transcoder: Transcoder, metrics: Metrics) -> None:
+    def __init__(self, link: Link, lane: Lane, transcoder: Transcoder, monitor: Monitor) -> None:
         self.link, self.lane, self.transcoder = link, lane, transcoder
-        self._metrics = metrics
+        self._monitor = monitor
         self._runs: Iterator[NDArray[Any]] = iter(())
         self._result: NDArray[Any] | Exception | None = None
         self._ending = False
@@ -61,13 +67,19 @@ class Session:
                 return
 
     def _accept(self, message: Message) -> None:
-        transcoder = self.transcoder
-        concealed, late = transcoder.concealed, transcoder.late
-        self._runs, self._ending = transcoder.accept(message), isinstance(message, End)
+        transcoder, record = self.transcoder, self.link.record
         self.link.active_at = time.monotonic()
-        if transcoder.concealed > concealed or transcoder.late > late:
-            self._metrics.concealed.inc(transcoder.concealed - concealed)
-            self._metrics.late.inc(transcoder.late - late)
+        if isinstance(message, Ping):
+            if message.report:
+                self._monitor.playout(record, message.report)
+            self.link.post(Pong(message.number))
+            return
+        frames, concealed, late = transcoder.frames, transcoder.concealed, transcoder.late
+        self._runs, self._ending = transcoder.accept(message), isinstance(message, End)
+        if self.lane.mode is Mode.DECODE:
+            record.played += transcoder.frames - frames - (transcoder.concealed - concealed)
+            record.concealed += transcoder.concealed - concealed
+            record.late += transcoder.late - late
 
     def _answer(self, result: NDArray[Any] | Exception) -> None:
         self._result = result
@@ -81,18 +93,18 @@ class Session:
 
 
 class Sessions:
-    def __init__(self, settings: Settings, scheduler: Scheduler, door: Door, metrics: Metrics) -> None:
-        self._settings, self._scheduler, self._door, self._metrics = settings, scheduler, door, metrics
+    def __init__(self, settings: Settings, scheduler: Scheduler, door: Door, monitor: Monitor) -> None:
+        self._settings, self._scheduler, self._door, self._monitor = settings, scheduler, door, monitor
         self.open: dict[str, Session] = {}
         self._manifest = manifest = scheduler.manifest
         self._frame_ms = 1000 * manifest.frame_samples // manifest.sample_rate
 
     async def serve(self, socket: WebSocket, mode: Mode) -> None:
-        async with self._door.visit(socket, mode) as (link, name):
-            hello = await self._door.greeting(link, Hello)
-            self._door.check_token(link, hello.token)
+        async with self._door.visit(socket, Kind(mode)) as visit:
+            hello = await self._door.greeting(visit, Hello)
+            self._door.check_token(visit, hello.token)
             self._check_terms(hello, mode)
-            await self._run(link, mode, name, hello)
+            await self._run(visit, mode, hello)
 
     def _check_terms(self, hello: Hello, mode: Mode) -> None:
         # Frames of another model would decode to fluent nonsense, so a client that brings frames must name theirs.
@@ -109,8 +121,8 @@ class Sessions:
         if hello.first_frame < 0 or (hello.first_frame and mode is not Mode.DECODE):
             raise SessionError(Close.BAD_HANDSHAKE, "first_frame is 0, or in a decode session a later frame's number")
 
-    async def _run(self, link: Link, mode: Mode, name: str, hello: Hello) -> None:
-        manifest = self._manifest
+    async def _run(self, visit: Visit, mode: Mode, hello: Hello) -> None:
+        manifest, link, name = self._manifest, visit.link, visit.session
         transcoder = TRANSCODERS[mode](hello, manifest, self._scheduler.layout)
         ready = Ready(
             version=VERSION,
@@ -124,11 +136,11 @@ class Sessions:
             lag_ms=1000 * manifest.lag_samples // manifest.sample_rate,
         )
         resampling = _RESAMPLING_STREAMS if hello.sample_rate != manifest.sample_rate else 0
-        with (
-            self._scheduler.lane(mode, hello.bitrate, hello.first_frame, resampling) as lane,
-            self._metrics.sessions[mode].track_inprogress(),
-        ):
-            session = self.open[name] = Session(link, lane, transcoder, self._metrics)
+        with self._scheduler.lane(mode, hello.bitrate, hello.first_frame, resampling) as lane:
+            link.record.framing_ms = framing_ms(hello.frames_per_packet)
+            self._monitor.admit(link.record)
+            link.wire.time_round_trips(_PING_S, partial(self._monitor.round_trip, link.record))
+            session = self.open[name] = Session(link, lane, transcoder, self._monitor)
             try:
                 link.post(ready)
                 await link.run(session.pump, self._settings.idle_timeout_s)

@@ -1,32 +1,47 @@
-"""What an operator can choose."""
+"""What an operator can choose. docs/server.md explains each."""
 
+import ipaddress
 from dataclasses import dataclass, field
 
 from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.bundle import DEFAULT_MODEL
-
-DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
-DEFAULT_MAX_SESSIONS, DEFAULT_MAX_CALLERS = 1000, 1000
+from contextcodec.streaming.errors import CodecError
 
 
 @dataclass(frozen=True)
 class Settings:
     secret: str = field(repr=False)
-    """What tokens derive from."""
-    host: str = DEFAULT_HOST
-    port: int = DEFAULT_PORT
+    """What tokens and keys derive from."""
+    host: str = "127.0.0.1"
+    port: int = 8000
     """0 takes any free port."""
     model: str = DEFAULT_MODEL
-    max_sessions: int = DEFAULT_MAX_SESSIONS
+    max_sessions: int = 1000
     require_token: bool = False
     """Ask even this machine's own clients for the token."""
     allowed_origins: tuple[str, ...] = ()
     """The origins of web pages that may connect, besides the server's own."""
     handshake_timeout_s: float = 10
     idle_timeout_s: float = 60
-    max_callers: int = DEFAULT_MAX_CALLERS
+    max_callers: int = 1000
     """In all rooms together."""
     heartbeat_timeout_s: float = 30
+    max_client_connections: int = 64
+    max_client_rooms: int = 16
+    link_lifetime_s: int = 7 * 24 * 3600
+    drain_timeout_s: int = 25
+    """Under the 30 s that Kubernetes allows by default."""
+    trusted_proxies: tuple[str, ...] = ("127.0.0.1", "::1")
+    """The addresses and networks whose X-Forwarded-For is believed."""
+    peers: tuple[str, ...] = ()
+    """The replicas, as HOST:PORT. A name may stand for several, this one among them."""
+
+    def __post_init__(self) -> None:
+        try:
+            for proxy in self.trusted_proxies:
+                ipaddress.ip_network(proxy)
+        except ValueError as error:
+            raise CodecError(f"a trusted proxy is an address or a network, such as 10.0.0.0/8: {error}") from error
 
     @property
     def trusts_own_machine(self) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame
 from websockets.http11 import Request
 from websockets.protocol import OPEN
 
@@ -32,6 +33,7 @@ class Wire(WebSocketsSansIOProtocol):
         self.wake: Callable[[], None] = lambda: None
         """Called when there may be something to take, or room to write again."""
         self.on_throttle: Callable[[], None] = lambda: None
+        self._on_round_trip: Callable[[float], None] = lambda _seconds: None
         self.messages_a_second = MESSAGES_A_SECOND
         self._unparsed = bytearray()
         self._messages: deque[bytes | None] = deque()
@@ -61,6 +63,12 @@ class Wire(WebSocketsSansIOProtocol):
     def charge(self, messages: int) -> None:
         """Count more messages against the rate, or fewer."""
         self._debt += messages
+
+    def time_round_trips(self, every_s: float, report: Callable[[float], None]) -> None:
+        """With WebSocket pings, which any client answers and a proxy passes on."""
+        self.stop_keepalive()
+        self.ping_interval, self._on_round_trip = every_s, report
+        self.start_keepalive()
 
     def discard(self) -> None:
         """Drop all input from now on. It is still parsed, since the client's close frame comes after it."""
@@ -101,6 +109,12 @@ class Wire(WebSocketsSansIOProtocol):
     def handle_events(self) -> None:
         self._debt += len(self.conn.events)
         super().handle_events()
+
+    def handle_pong(self, event: Frame) -> None:
+        awaited = bytes(event.data) == self.pending_ping_payload
+        super().handle_pong(event)
+        if awaited and not self._unparsed:  # Behind a file's backlog, it would have timed this server.
+            self._on_round_trip(self.last_ping_rtt)
 
     def send_receive_event_to_app(self) -> None:
         parts, self.frames = self.frames, []

@@ -238,6 +238,11 @@ def wire_bytes(size: int, *, from_client: bool) -> int:
     return frame + 52 * -(-frame // 1448)
 
 
+def payload_bytes(data: bytes) -> int:
+    """The bytes of frames or samples in a message."""
+    return max(len(data) - HEADER_BYTES - (data[0] >= _VOICE), 0) if data and data[0] < 0x80 else 0
+
+
 def serialise(message: Message, bitrates: Sequence[int] = ()) -> bytes:
     if isinstance(message, np.ndarray):
         return SAMPLES_HEADER + to_pcm(message).tobytes()

@@ -30,13 +30,13 @@ def gateway(
     import gc
     import signal
 
-    from contextcodec.commands.serving import _secret
+    from contextcodec.commands.serving import own_secret
     from contextcodec.server.logs import log_to_stderr
     from contextcodec.server.telephony.config import load_config
     from contextcodec.server.telephony.gateway import Gateway
 
     config = load_config(path)
-    service = Gateway(config, _secret() if config.dashboard and not check else "")
+    service = Gateway(config, own_secret() if config.dashboard and not check else "")
     if check:
         for route in config.route:
             print(f"{route.number.text} from {', '.join(route.origins)} goes to {route.to}")

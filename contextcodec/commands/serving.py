@@ -1,10 +1,11 @@
-"""serve, token and demo."""
+"""serve, token, link and demo."""
 
 import gc
+import re
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,40 +21,93 @@ from contextcodec.commands.options import (
     Token,
     wanted_model,
 )
-from contextcodec.server.settings import DEFAULT_HOST, DEFAULT_MAX_CALLERS, DEFAULT_MAX_SESSIONS, DEFAULT_PORT, Settings
+from contextcodec.server.settings import Settings
 from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL
+from contextcodec.streaming.errors import CodecError
 
 
-def _secret() -> str:
+def own_secret() -> str:
     from contextcodec.server.access import load_secret
 
     return load_secret(Path(typer.get_app_dir("contextcodec")) / "secret")
 
 
+_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _setting(name: str, text: str, **details: Any) -> Any:
+    """An option that the environment may also give: `--max-callers` is CONTEXTCODEC_MAX_CALLERS."""
+    variable = f"CONTEXTCODEC_{name.upper().replace('-', '_')}"
+    return typer.Option(f"--{name}", help=text, envvar=variable, **details)
+
+
+def _seconds(duration: str) -> int:
+    if not (found := re.fullmatch(r"([1-9][0-9]{0,5})([smhd])", duration)):
+        raise CodecError(f"a lifetime is a whole number and s, m, h or d, such as 90m, unlike {duration!r}")
+    return int(found[1]) * _UNITS_S[found[2]]
+
+
+_LINK_LIFETIME = f"{Settings.link_lifetime_s // _UNITS_S['d']}d"
+LinkLifetime = Annotated[str, _setting("link-lifetime", "How long a new room link admits.", metavar="30m|12h|7d")]
+
+
 def serve(
-    host: Annotated[str, typer.Option(help="Anywhere but loopback, clients need the token.")] = DEFAULT_HOST,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = DEFAULT_PORT,
-    model: Model = DEFAULT_MODEL,
-    max_sessions: Annotated[int, typer.Option(min=1, max=10_000, help="Refuse any more.")] = DEFAULT_MAX_SESSIONS,
-    max_callers: Annotated[int, typer.Option(min=1, help="In all rooms together.")] = DEFAULT_MAX_CALLERS,
-    require_token: Annotated[bool, typer.Option("--require-token", help="On loopback too.")] = False,
+    host: Annotated[str, _setting("host", "Anywhere but loopback, clients need the token.")] = Settings.host,
+    port: Annotated[int, _setting("port", "0 takes any free port.", min=0, max=65535)] = Settings.port,
+    model: Annotated[str, _setting("model", "A shipped model, or a bundle.", metavar="NAME|PATH")] = Settings.model,
+    max_sessions: Annotated[
+        int, _setting("max-sessions", "Refuse any more, whatever the load.", min=1, max=10_000)
+    ] = Settings.max_sessions,
+    max_callers: Annotated[int, _setting("max-callers", "In all rooms together.", min=1)] = Settings.max_callers,
+    max_client_connections: Annotated[
+        int, _setting("max-client-connections", "From one address.", min=1)
+    ] = Settings.max_client_connections,
+    max_client_rooms: Annotated[
+        int, _setting("max-client-rooms", "For one address to be in.", min=1)
+    ] = Settings.max_client_rooms,
+    require_token: Annotated[bool, _setting("require-token", "On loopback too.")] = False,
     allow_origin: Annotated[
-        list[str] | None, typer.Option(metavar="https://HOST", help="Let this site's pages connect. May be repeated.")
+        list[str] | None,
+        _setting("allow-origin", "Let this site's pages connect. May be repeated.", metavar="https://HOST"),
     ] = None,
+    trusted_proxy: Annotated[
+        list[str] | None,
+        _setting("trusted-proxy", "Believe its X-Forwarded-For. May be repeated.", metavar="ADDRESS[/BITS]"),
+    ] = None,
+    peer: Annotated[
+        list[str] | None, _setting("peer", "A replica, or a name for several. May be repeated.", metavar="HOST:PORT")
+    ] = None,
+    link_lifetime: LinkLifetime = _LINK_LIFETIME,
+    drain_seconds: Annotated[
+        int, _setting("drain-seconds", "How long SIGTERM waits for calls to leave.", min=0)
+    ] = Settings.drain_timeout_s,
 ) -> None:
     """Serve calls, and encode, decode and loopback sessions."""
-    import logging
-
+    from contextcodec.server.logs import log_to_stderr
     from contextcodec.server.runner import Server
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log_to_stderr()
     settings = Settings(
-        _secret(), host, port, model, max_sessions, require_token, tuple(allow_origin or ()), max_callers=max_callers
+        own_secret(),
+        host,
+        port,
+        model,
+        max_sessions=max_sessions,
+        max_callers=max_callers,
+        max_client_connections=max_client_connections,
+        max_client_rooms=max_client_rooms,
+        require_token=require_token,
+        allowed_origins=tuple(allow_origin or ()),
+        trusted_proxies=tuple(trusted_proxy or Settings.trusted_proxies),
+        peers=tuple(peer or ()),
+        link_lifetime_s=_seconds(link_lifetime),
+        drain_timeout_s=drain_seconds,
     )
     server = Server(settings)
     note = "" if settings.trusts_own_machine else " (clients need the token that `contextcodec token` prints)"
+    page = server.url.replace("ws", "http", 1)
     print(f"Listening on {server.url}{note}", file=sys.stderr)
-    print(f"The call page is at {server.url.replace('ws', 'http', 1)}/", file=sys.stderr, flush=True)
+    print(f"The call page is at {page}/, and the dashboard at {page}/dashboard", file=sys.stderr, flush=True)
     gc.freeze()  # Or each full collection would search all that was imported, and hold up every call.
     server.run()
 
@@ -62,7 +116,23 @@ def token() -> None:
     """Print the token that admits clients to this machine's server."""
     from contextcodec.server.access import access_token
 
-    print(access_token(_secret()))
+    print(access_token(own_secret()))
+
+
+def link(
+    url: Annotated[str, typer.Argument(help="The server's address as guests reach it, or a room's link to renew.")],
+    link_lifetime: LinkLifetime = _LINK_LIFETIME,
+) -> None:
+    """Print a link that admits to one room of this machine's server, until it expires."""
+    import dataclasses
+    import time
+
+    from contextcodec.server.access import make_key
+    from contextcodec.streaming.links import parse_link
+
+    room = parse_link(url)
+    key = make_key(own_secret(), room.room, int(time.time()) + _seconds(link_lifetime))
+    print(dataclasses.replace(room, key=key).page)
 
 
 def demo(

@@ -55,7 +55,7 @@ def fault_of(record: Record, first: Counts, middle: Counts, last: Counts, now: f
     trips = record.round_trips_ms
     if len(trips) > 2 and min(trips[-1], trips[-2]) - min(trips) > _QUEUE_MS:
         return Fault.QUEUEING
-    if last.too_fast > first.too_fast:
+    if last.too_fast > first.too_fast or last.throttles > first.throttles:
         return Fault.TOO_FAST
     # Only speech from the first half has surely had time to be played and reported.
     sent_speech = record.kind is Kind.ROOM and middle.payload_out - first.payload_out > _UNHEARD_BYTES

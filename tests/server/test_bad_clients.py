@@ -156,8 +156,9 @@ async def test_who_may_open_a_session(settings, headers, token, code, caplog):
     caplog.set_level(logging.INFO, "contextcodec")
     with serving(**settings) as url:
         assert (await close_after(url, "encode", hello(token=token), END, additional_headers=headers)).code == code
-    assert f"close={code.name.lower()}" in caplog.text
-    assert TOKEN not in caplog.text
+    [line] = [record.fields for record in caplog.records if record.msg == "call ended"]
+    assert line["close"] == code.name.lower()
+    assert TOKEN not in str(line)
 
 
 async def test_the_servers_own_pages_may_connect(server):

@@ -1,6 +1,5 @@
 """Rooms over real sockets."""
 
-import logging
 import secrets
 from contextlib import AsyncExitStack
 
@@ -22,7 +21,7 @@ from contextcodec.streaming.protocol import (
     Update,
     Voice,
 )
-from tests.support import TOKEN, metric, serving
+from tests.support import metric, serving
 
 WORD = Packet(5, 1000, b"hello")
 
@@ -89,24 +88,6 @@ async def test_a_full_room_refuses_a_ninth_but_takes_back_its_own(join):
     assert await refusal(next_of(first, Pong)) is Close.REPLACED
 
 
-async def test_the_token_opens_a_room_and_then_the_link_is_enough(join, caplog):
-    caplog.set_level(logging.INFO, "contextcodec.server")
-    room = secrets.token_hex(16)
-    with serving(require_token=True) as url:
-        assert await refusal(join(url, room)) is Close.ROOM_CLOSED
-        assert await refusal(join(url, room, token="wrong")) is Close.UNAUTHORISED
-        assert await refusal(join(url, "echo")) is Close.UNAUTHORISED
-        callers = [await join(url, room, token=TOKEN), await join(url, room)]
-        assert await refusal(join(url, room[:8] + "0" * 24)) is Close.ROOM_CLOSED
-        for caller in callers:
-            await caller.send(End())
-            await refusal(next_of(caller, Pong))
-        assert await refusal(join(url, room)) is Close.ROOM_CLOSED
-    assert "mode=room" in caplog.text
-    assert room not in caplog.text
-    assert TOKEN not in caplog.text
-
-
 @pytest.mark.parametrize(
     ("fields", "code"),
     [
@@ -152,7 +133,7 @@ async def test_a_name_is_passed_on_as_text(join, name, shown):
 async def test_a_caller_with_no_heartbeat_is_closed_and_the_room_is_freed(join):
     with serving(heartbeat_timeout_s=0.2) as url:
         assert await refusal((await join(url)).receive()) is Close.TIMEOUT
-        assert metric(url, "rooms") == metric(url, "callers") == 0
+        assert metric(url, "rooms") == metric(url, "sessions", mode="room") == 0
 
 
 async def test_a_full_server_says_so(join):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from contextcodec.server.metrics import Metrics
+from contextcodec.server.records import Kind, Record
 from contextcodec.server.room import MAX_WAITING_PACKETS, Member, Outbox, Room
 from contextcodec.streaming.packing import Layout
 from contextcodec.streaming.profiles import BY_NAME
@@ -12,12 +12,12 @@ from contextcodec.streaming.talkspurts import Speech, from_voice
 
 class Scene:
     def __init__(self, bundle):
-        self.metrics, self.layout = Metrics("model", 1), Layout(bundle.manifest)
-        self.room = Room(self.metrics)
+        self.record, self.layout = Record(Kind.ROOM), Layout(bundle.manifest)
+        self.room = Room()
 
     def enter(self, profile="fast"):
         key = f"key {len(self.room.members)}"
-        outbox = Outbox(lambda: None, self.metrics)
+        outbox = Outbox(lambda: None, self.record)
         member = Member(key, Caller(0, key, "name", False), BY_NAME[profile], outbox, float("inf"), print)
         self.room.enter(member)
         return member
@@ -40,7 +40,7 @@ class Scene:
         return seats
 
     def withheld(self, reason):
-        return self.metrics.registry.get_sample_value("contextcodec_withheld_frames_total", {"reason": reason})
+        return getattr(self.record, reason)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from contextcodec.server.metrics import Metrics
+from contextcodec.server.monitor import Monitor
 from contextcodec.server.scheduler import SPARE_ROWS, Scheduler
 from contextcodec.streaming.protocol import Close, Mode, SessionError
 from tests.support import FRAME
@@ -15,7 +15,7 @@ SILENCE = np.zeros((1, FRAME), np.float32)
 @pytest.fixture
 async def scheduler(bundle, monkeypatch):
     monkeypatch.setattr(Scheduler, "_warm_up", lambda _: 1e-5)
-    scheduler = Scheduler(bundle, 3 * SPARE_ROWS + 1, Metrics(bundle.manifest.id, 1))
+    scheduler = Scheduler(bundle, 3 * SPARE_ROWS + 1, Monitor(bundle.manifest.id, 1))
     task = asyncio.create_task(scheduler.run())
     yield scheduler
     task.cancel()

@@ -48,13 +48,13 @@ async def test_each_frame_is_answered_before_the_next_is_sent(server, speech):
 
 
 async def test_gaps_are_concealed_and_late_frames_dropped(server, bundle, speech):
-    packets, before = packets_of(speech), metric(server, "concealed_frames_total")
+    packets, before = packets_of(speech), metric(server, "playout_frames_total", outcome="concealed")
     sent = [*packets[1:10], packets[12], packets[11], packets[12], *packets[13:-1], Packet(len(packets), 1000, b"")]
     audio, session = await exchange(server, "decode", sent, model_id=bundle.manifest.id)
     expected = roundtrip(speech, lost=lambda number: number in (0, 10, 11, len(packets) - 1))
     np.testing.assert_allclose(audio[: len(speech)], expected, atol=PCM_STEP)
     assert (session.done.concealed, session.done.late) == (4, 2)
-    assert metric(server, "concealed_frames_total") == before + 4
+    assert metric(server, "playout_frames_total", outcome="concealed") == before + 4
 
 
 async def test_decode_follows_frame_numbers_across_the_wrap(server, bundle, speech):
@@ -86,7 +86,7 @@ async def test_the_end_flushes_exactly_the_input(server, speech, length, rate):
 
 async def test_sessions_of_every_mode_share_steps_and_keep_their_own_speech(server, bundle, speech):
     clips = [np.roll(speech, 4000 * number) for number in range(6)]
-    steps, streams = (metric(server, f"step_streams_{part}") for part in ("count", "sum"))
+    steps, streams = metric(server, "steps_total"), metric(server, "frames_total", step="decode")
     coded = packets_of(speech, 500)
     (packets, _), (decoded, _), *looped = await asyncio.gather(
         exchange(server, "encode", [speech], frames_per_packet=25),
@@ -97,4 +97,4 @@ async def test_sessions_of_every_mode_share_steps_and_keep_their_own_speech(serv
     np.testing.assert_allclose(decoded[: len(speech)], roundtrip(speech, 500), atol=5e-3)
     for clip, (audio, _) in zip(clips, looped, strict=True):
         assert stoi(clip, audio) > INTELLIGIBLE
-    assert metric(server, "step_streams_sum") - streams > metric(server, "step_streams_count") - steps
+    assert metric(server, "frames_total", step="decode") - streams > metric(server, "steps_total") - steps
