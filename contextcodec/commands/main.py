@@ -22,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _COMMANDS: list[Callable[..., None]] = [
-    *(serving.demo, serving.serve, serving.token, calling.call, gateway.gateway),
+    *(serving.demo, serving.serve, serving.token, serving.link, calling.call, gateway.gateway),
     *(files.encode, files.decode, files.info, files.roundtrip),
     *(training.prepare, training.train, training.export, evaluate.evaluate),
 ]
