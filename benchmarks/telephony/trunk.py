@@ -104,8 +104,9 @@ def set_up(number: int, sips: list[socket.socket], ends: list[Handset]) -> None:
     ends[1].connect(invite)
 
 
-def _cpu_s(site: Site) -> float:
-    return int(Path(f"/proc/{site.gateway.pid}/schedstat").read_text().split()[0]) / 1e9
+def _cpu_s(site: Site) -> np.ndarray:
+    """Seconds on a core, and seconds waiting for one."""
+    return np.array(Path(f"/proc/{site.gateway.pid}/schedstat").read_text().split()[:2], float) / 1e9
 
 
 def _start_of(times: list[float]) -> float:
@@ -173,12 +174,12 @@ def main() -> None:
                     if handset.scored:
                         handset.listen()
             ended = time.monotonic()
-            shares = [
-                f"{(_cpu_s(site) - then) / (ended - started):.0%}" for site, then in zip(sites, spent, strict=True)
-            ]
+            shares = [(_cpu_s(site) - then) / (ended - started) for site, then in zip(sites, spent, strict=True)]
             with inside(link.far):
                 point = sites[0].status()["points"][-1]
-    print(f"{count} calls for {ended - started:.0f} s; each gateway's share of a core: {' and '.join(shares)}")
+    print(f"{count} calls for {ended - started:.0f} s")
+    for number, (running, waiting) in enumerate(shares, 1):
+        print(f"gateway {number}: {running:.0%} of a core, and {waiting:.0%} of the time waiting for it")
     print(f"the first gateway at the end: {point['sessions']} calls, {point['damaged']:.2%} of frames damaged")
     for way, word in ((UP, "up"), (DOWN, "down")):
         mean = link.wire.kbps(way, started + 4, started + options.seconds)
