@@ -106,7 +106,7 @@ class Media:
             audio[places] = samples if size == _FRAME_SAMPLES else self._widen.push(rows[places], samples)
         found = find_keys(_windows(self._tone_history, rows, audio, WINDOW, HOP))
         keys, pure = (array.reshape(len(lines), -1).tolist() for array in found)
-        audio[[line.keys_in.frame(*tones) for line, *tones in zip(lines, keys, pure, strict=True)]] = 0
+        audio[[line.keys_in.frame(keys[at], pure[at]) for at, line in enumerate(lines)]] = 0
         frames = self._encoders.step(rows, audio).tolist()
         for line, frame, levels in zip(lines, frames, _levels(audio), strict=True):
             line.encoded(number, self._bitrate, frame, levels)
