@@ -2,9 +2,10 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from contextcodec.streaming.arrays import NO_AUDIO, Audio
 
@@ -12,44 +13,70 @@ _REACH = 32
 """The filter's half-length in samples of the lower rate, and so its delay: 2 ms at 16 kHz."""
 _CUTOFF = 0.95
 _KAISER_BETA = 7.0
+_BLOCK_OUTPUTS = 48
+
+
+class _Filter(NamedTuple):
+    """A windowed sinc over one period, after which output and input samples line up again.
+
+    Neighbouring outputs read nearly the same inputs, so a block of them is one product of a window with a matrix.
+    """
+
+    inputs: int
+    outputs: int
+    half: int
+    """An output reads this many inputs on each side."""
+    starts: NDArray[np.int64]
+    """Where each block's window begins."""
+    matrices: Audio
+    """[blocks, window, outputs of a block]"""
 
 
 @functools.lru_cache(maxsize=32)
-def _filters(up: int, down: int) -> Audio:
-    """A windowed sinc [up, taps] for each place between two input samples where an output sample can fall."""
-    scale = min(1, up / down)
+def _design(from_rate: int, to_rate: int) -> _Filter:
+    common = math.gcd(from_rate, to_rate)
+    repeats = max(_BLOCK_OUTPUTS * common // to_rate, 1)
+    inputs, outputs, scale = repeats * from_rate // common, repeats * to_rate // common, min(1, to_rate / from_rate)
     half = math.ceil(_REACH / scale)
-    distance = np.arange(1 - half, half + 1) - np.arange(up)[:, None] / up
+    block = max(size for size in range(1, _BLOCK_OUTPUTS + 1) if outputs % size == 0)
+    whole, part = np.divmod(np.arange(outputs) * inputs, outputs)
+    distance = np.arange(1 - half, half + 1) - part[:, None] / outputs
     taps = np.sinc(_CUTOFF * scale * distance) * np.i0(_KAISER_BETA * np.sqrt(1 - (distance / half) ** 2))
-    filters: Audio = (taps / taps.sum(axis=1, keepdims=True)).astype(np.float32)
-    return filters
+    starts = whole[::block]
+    offsets = whole - starts.repeat(block)
+    rows = np.zeros((outputs, offsets.max() + 2 * half), np.float32)
+    np.put_along_axis(rows, offsets[:, None] + np.arange(2 * half), taps / taps.sum(axis=1, keepdims=True), axis=1)
+    return _Filter(inputs, outputs, half, starts, rows.reshape(len(starts), block, -1).transpose(0, 2, 1).copy())
 
 
 class Resampler:
     """Changes the rate of one stream, in pieces of any size. Output sample 0 lines up with input sample 0."""
 
     def __init__(self, from_rate: int, to_rate: int) -> None:
-        common = math.gcd(from_rate, to_rate)
-        self._up, self._down = to_rate // common, from_rate // common
-        self._filters = _filters(self._up, self._down)
-        self._half = self._filters.shape[1] // 2
-        self._history = np.zeros(self._half - 1, np.float32)
-        self._position = 0  # Where the next output's window starts in the history, in 1/up of a sample.
+        self._filter = None if from_rate == to_rate else _design(from_rate, to_rate)
+        self._history = np.zeros(self._filter.half - 1 if self._filter else 0, np.float32)
+        """The input from the first window of the current period on."""
+        self._given = 0
+        """The outputs of that period that have been returned."""
 
     def push(self, audio: Audio) -> Audio:
-        if self._up == self._down:
+        if not self._filter:
             return audio
-        history = np.concatenate([self._history, audio])
-        positions = np.arange(self._position, (len(history) - 2 * self._half + 1) * self._up, self._down)
-        used, self._position = divmod(self._position + len(positions) * self._down, self._up)
-        self._history = history[used:]
-        if not len(positions):
+        inputs, outputs, half, starts, matrices = self._filter
+        known, window = len(self._history) + len(audio), matrices.shape[1]
+        ready = -(-(known - 2 * half + 1) * outputs // inputs)
+        # Whole periods are computed. The outputs that read the padding are left for the next time.
+        padded = np.concatenate([self._history, audio, np.zeros(inputs + window, np.float32)], dtype=np.float32)
+        if ready <= self._given:
+            self._history = padded[:known]
             return NO_AUDIO
-        starts, fractions = np.divmod(positions, self._up)
-        windows = sliding_window_view(history, 2 * self._half)[starts]
-        resampled: Audio = np.einsum("st,st->s", windows, self._filters[fractions])
+        shape, size = (-(-ready // outputs), inputs, 1, window), padded.itemsize
+        windows = np.ndarray(shape, np.float32, padded, strides=(inputs * size, size, 0, size))[:, starts]
+        resampled: Audio = (windows @ matrices).reshape(-1)[self._given : ready]
+        periods, self._given = divmod(ready, outputs)
+        self._history = padded[periods * inputs : known].copy()
         return resampled
 
     def flush(self) -> Audio:
         """The rest of the output, up to the end of the input."""
-        return NO_AUDIO if self._up == self._down else self.push(np.zeros(self._half, np.float32))
+        return self.push(np.zeros(self._filter.half, np.float32)) if self._filter else NO_AUDIO
