@@ -1,0 +1,47 @@
+"""What a WebSocket client may do below the protocol's messages."""
+
+import asyncio
+import time
+
+import msgpack
+import numpy as np
+import pytest
+from websockets.asyncio.client import connect
+from websockets.frames import Frame, Opcode
+
+from contextcodec import roundtrip
+from contextcodec.server.wire import BURST_MESSAGES, MESSAGES_A_SECOND
+from contextcodec.streaming.arrays import from_pcm, to_pcm
+from tests.support import PCM_STEP
+
+HELLO, END = msgpack.packb({"type": "hello", "version": 1}), msgpack.packb({"type": "end"})
+
+
+def frame(data, opcode=Opcode.BINARY, *, fin=True):
+    return Frame(opcode, data, fin).serialize(mask=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_messages_survive_any_fragments_pings_and_cuts(server, speech, seed):
+    random, stream = np.random.default_rng(seed), frame(HELLO)
+    for piece in np.split(to_pcm(speech), np.sort(random.integers(len(speech), size=12))):
+        message = b"\x40\0" + piece.tobytes()
+        cut = random.integers(len(message) + 1)
+        stream += frame(message[:cut], fin=False) + frame(b"", Opcode.PING) + frame(message[cut:], Opcode.CONT)
+    async with connect(f"{server}/v1/loopback", proxy=None) as socket:
+        for part in np.split(np.frombuffer(stream + frame(END), np.uint8), np.sort(random.integers(len(stream), size=9))):
+            socket.transport.write(part.tobytes())
+            await asyncio.sleep(0.002)
+        pcm = b"".join([answer[2:] async for answer in socket if answer[0] == 0x40])
+    np.testing.assert_allclose(from_pcm(np.frombuffer(pcm, "<i2")), roundtrip(speech), atol=PCM_STEP)
+
+
+@pytest.mark.parametrize("nothing", [frame(b"\x40\0"), frame(b"", Opcode.PING)], ids=["empty messages", "pings"])
+async def test_a_flood_is_slowed_to_the_limit_and_what_follows_it_is_kept(server, nothing):
+    async with connect(f"{server}/v1/loopback", proxy=None) as socket:
+        started = time.monotonic()
+        socket.transport.write(frame(HELLO) + nothing * 1000 + frame(b"\x40\0" + bytes(20)) + frame(END))
+        answers = [answer async for answer in socket]
+    assert msgpack.unpackb(answers[-1])["samples"] == 10
+    in_one_slice = 350
+    assert time.monotonic() - started > (1000 - BURST_MESSAGES - in_one_slice) / MESSAGES_A_SECOND
