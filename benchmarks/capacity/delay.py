@@ -1,6 +1,6 @@
 """Plots delay against the number of loopback sessions, on past the point where the server would refuse them.
 
-    python -m benchmarks.capacity.delay docs/delay.png
+python -m benchmarks.capacity.delay docs/delay.png
 """
 
 import argparse

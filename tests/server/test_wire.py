@@ -29,7 +29,9 @@ async def test_messages_survive_any_fragments_pings_and_cuts(server, speech, see
         cut = random.integers(len(message) + 1)
         stream += frame(message[:cut], fin=False) + frame(b"", Opcode.PING) + frame(message[cut:], Opcode.CONT)
     async with connect(f"{server}/v1/loopback", proxy=None) as socket:
-        for part in np.split(np.frombuffer(stream + frame(END), np.uint8), np.sort(random.integers(len(stream), size=9))):
+        for part in np.split(
+            np.frombuffer(stream + frame(END), np.uint8), np.sort(random.integers(len(stream), size=9))
+        ):
             socket.transport.write(part.tobytes())
             await asyncio.sleep(0.002)
         pcm = b"".join([answer[2:] async for answer in socket if answer[0] == 0x40])

@@ -7,11 +7,11 @@ from contextcodec.streaming.arrays import level_dbfs
 from contextcodec.streaming.protocol import SAMPLE_RATES
 from contextcodec.streaming.resampling import Resampler
 
-PAIRS = [pair for rate in (*SAMPLE_RATES, 22254) for pair in ((rate, 16000), (16000, rate))]
+PAIRS = [pair for rate in (*SAMPLE_RATES, 22255) for pair in ((rate, 16000), (16000, rate))]
 
 
 def tone(hertz, rate):
-    return np.sin(2 * np.pi * hertz * np.arange(-(-rate // 5)) / rate).astype(np.float32)
+    return np.sin(2 * np.pi * hertz * np.arange(rate // 5) / rate).astype(np.float32)
 
 
 def resample(pieces, from_rate, to_rate):
