@@ -1,6 +1,7 @@
 """A call in a room, for any source and sink of audio."""
 
 import asyncio
+import dataclasses
 from collections.abc import Callable
 
 from contextcodec.client.connection import Connection, Event
@@ -10,7 +11,7 @@ from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.links import ECHO, RoomLink
 from contextcodec.streaming.mixer import Mixer
 from contextcodec.streaming.profiles import Profile
-from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Caller, Close, Joined, Left, SessionError
+from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Caller, Joined, Left
 from contextcodec.streaming.talker import Talker
 
 
@@ -30,11 +31,11 @@ class Call:
         if name != name.encode(errors="replace").decode():
             raise CodecError("the name is not valid text: check the terminal's encoding")
         self.talker, self.mixer = Talker(bundle, bitrate), Mixer(bundle)
-        self.connection = Connection(link, bundle.manifest, name, self._on_event)
+        self.connection = Connection(link, bundle.manifest, name, self._on_event, self.mixer)
         self.fixed_profile: Profile | None = None
         self.started = asyncio.Event()
         """Set on first joining."""
-        self._link, self._on_news, self._trouble = link, on_news, Close.DONE
+        self._link, self._on_news, self._down = link, on_news, False
 
     def capture(self, audio: Audio) -> None:
         for packet in self.talker.push(audio, self.connection.profile.frames):
@@ -59,11 +60,7 @@ class Call:
         if isinstance(event, tuple):
             self.mixer.push(*event)
         elif isinstance(event, Joined):
-            self._on_news(f"{'Rejoined' if self.started.is_set() else 'Joined'} the room as session {event.session}.")
-            if self._link.new and self._link.room != ECHO and not self.started.is_set():
-                self._on_news(f"Share this link: {self._link.page}")
-            self._trouble = Close.DONE
-            self.started.set()
+            self._on_joined(event)
         elif isinstance(event, Caller):
             known = self.mixer.callers.get(event.seat)
             if not known or known.session != event.session:
@@ -74,13 +71,20 @@ class Call:
                 self._on_news(f"{self.mixer.callers[event.seat].name} has left.")
             self.mixer.unseat(event.seat)
         else:
-            self._on_trouble(event)
+            self._unseat_all()
+            if not self._down:
+                self._on_news(f"The link is down ({event}). Trying again.")
+            self._down = True
 
-    def _on_trouble(self, error: SessionError) -> None:
+    def _on_joined(self, joined: Joined) -> None:
+        self._unseat_all()
+        first = not self.started.is_set()
+        self._on_news(f"{'Joined' if first else 'Rejoined'} the room as call {joined.call}.")
+        if first and self._link.room != ECHO and not self._link.key:
+            self._on_news(f"Share this link: {dataclasses.replace(self._link, key=joined.key).page}")
+        self._down = False
+        self.started.set()
+
+    def _unseat_all(self) -> None:
         for seat in list(self.mixer.callers):
             self.mixer.unseat(seat)
-        if error.code is Close.ROOM_CLOSED and self._trouble is not Close.ROOM_CLOSED:
-            self._on_news("Nobody is in the room. Waiting for the host.")
-        elif self._trouble is Close.DONE:
-            self._on_news(f"The link is down ({error}). Trying again.")
-        self._trouble = error.code

@@ -56,7 +56,7 @@ async def run_demo(ends: Ends, connection: AbstractAsyncContextManager[Session],
             if isinstance(source, Microphone):
                 advice = "" if isinstance(target, Path) else " Wear headphones, or the speaker will feed back."
                 say(f"Speak into {source.name!r}.{advice} Ctrl-C hangs up.")
-            call = LoopbackCall(session, play)
+            call = LoopbackCall(session, play, lambda: target.delay_s if isinstance(target, Speaker) else 0)
             async with status_line(lambda: [_describe(call)]):
                 await call.run(limit(pieces, seconds), stop, live=bool(devices))
         if isinstance(target, Speaker):

@@ -1,15 +1,18 @@
 """A live call through a loopback session, and the figures that describe it."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 
 import numpy as np
 
+from contextcodec.client.connection import PING_S
 from contextcodec.client.session import Session, together
 from contextcodec.streaming.arrays import NO_AUDIO, Audio, is_clipped, level_dbfs
 from contextcodec.streaming.bundle import SAMPLE_RATE
+from contextcodec.streaming.protocol import Report
 
 _MAX_UNANSWERED = 25
 """A second of frames. Past that the server or the link has stalled, and new audio is skipped, not queued."""
@@ -18,12 +21,15 @@ _PIECE_SAMPLES = 160
 
 
 class LoopbackCall:
-    """Sends audio a frame at a time, and hands each answer to `play`."""
+    """Sends audio a frame at a time, and hands each answer to `play`. `waiting_s` says how long that holds it."""
 
-    def __init__(self, session: Session, play: Callable[[Audio], None]) -> None:
+    def __init__(
+        self, session: Session, play: Callable[[Audio], None], waiting_s: Callable[[], float] = lambda: 0
+    ) -> None:
         self.level_dbfs, self.clipped = level_dbfs(NO_AUDIO), False
         self.frames_sent = self.frames_skipped = 0
-        self.session, self._play = session, play
+        self.session, self._play, self._waiting_s = session, play, waiting_s
+        self._reported_at, self._reported = time.monotonic(), (0, 0)
         self._frame_samples = session.ready.frame_ms * SAMPLE_RATE // 1000
         self._sent_at: deque[float] = deque()
         self._round_trips: deque[float] = deque(maxlen=_RECENT_FRAMES)
@@ -59,9 +65,17 @@ class LoopbackCall:
                 yield frame
                 if not live:
                     await self._answered.wait()
+            await self._report()
             if stop.is_set():
                 break
         yield held
+
+    async def _report(self) -> None:
+        if time.monotonic() - self._reported_at >= PING_S:
+            before, self._reported = self._reported, (self.frames_sent - len(self._sent_at), self.frames_skipped)
+            played, lost = (now - then for now, then in zip(self._reported, before, strict=True))
+            self._reported_at, waiting_ms = time.monotonic(), round(1000 * self._waiting_s())
+            await self.session.ping(Report(math.ceil(self.round_trip_ms), waiting_ms, played, lost=lost))
 
     async def _listen(self) -> None:
         async for audio in self.session.samples():

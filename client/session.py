@@ -20,9 +20,13 @@ from contextcodec.streaming.protocol import (
     Done,
     End,
     Hello,
+    Message,
     Mode,
     Packet,
+    Ping,
+    Pong,
     Ready,
+    Report,
     SessionError,
 )
 
@@ -58,6 +62,10 @@ class Session:
         for start in range(0, max(len(audio), 1), MAX_MESSAGE_SAMPLES):
             await self._channel.send(audio[start : start + MAX_MESSAGE_SAMPLES])
 
+    async def ping(self, report: Report) -> None:
+        """Give the server's dashboard the figures that only this end can measure."""
+        await self._channel.send(Ping(0, report))
+
     async def end(self) -> None:
         """Say that there is no more. The server then sends what it still holds."""
         await self._channel.send(End())
@@ -75,7 +83,7 @@ class Session:
 
     async def samples(self) -> AsyncIterator[Audio]:
         """The answers of a decode or loopback session, to its end."""
-        while not isinstance(message := await self._channel.receive(), Done):
+        while not isinstance(message := await self._answer(), Done):
             if not isinstance(message, np.ndarray):
                 raise SessionError(Close.BAD_MESSAGE, f"expected samples, but got {type(message).__name__}")
             yield message
@@ -83,11 +91,16 @@ class Session:
 
     async def packets(self) -> AsyncIterator[Packet]:
         """The answers of an encode session, to its end."""
-        while not isinstance(message := await self._channel.receive(), Done):
+        while not isinstance(message := await self._answer(), Done):
             if not isinstance(message, Packet):
                 raise SessionError(Close.BAD_MESSAGE, f"expected a packet, but got {type(message).__name__}")
             yield message
         self.done = message
+
+    async def _answer(self) -> Message:
+        while isinstance(message := await self._channel.receive(), Pong):
+            pass
+        return message
 
     async def _greet(self, hello: Hello) -> None:
         await self._channel.send(hello)

@@ -1,9 +1,9 @@
-"""A call's link: `https://HOST/#room=ID`. Whoever has the id may enter, so it stays out of every request's address."""
+"""A call's link: `https://HOST/#room=ID&key=KEY`. Whoever has it may enter, so it stays out of every request's address."""
 
 import re
 import secrets
 from dataclasses import dataclass, field
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 from contextcodec.streaming.errors import CodecError
 
@@ -31,11 +31,14 @@ class RoomLink:
     new: bool = False
     """The address named no room, so this one was made up."""
     token: str | None = field(default=None, repr=False)
+    key: str | None = field(default=None, repr=False)
+    """The server's signature, which admits to this room."""
 
     @property
     def page(self) -> str:
         """The link to share. It never holds the token."""
-        return f"{'https' if self.secure else 'http'}://{self.server}/#room={self.room}"
+        fields = {"room": self.room} | ({"key": self.key} if self.key else {})
+        return f"{'https' if self.secure else 'http'}://{self.server}/#{urlencode(fields)}"
 
     @property
     def socket(self) -> str:
@@ -54,6 +57,6 @@ def parse_link(text: str) -> RoomLink:
     fields = {name: values[0] for name, values in parse_qs(parts.fragment, keep_blank_values=True).items()}
     room = fields.get("room", secrets.token_hex(16))
     if not is_room(room) or (parts.fragment and not fields.keys() & {"room", "token"}):
-        raise CodecError("the link is damaged: it should end in #room= and 32 letters and digits")
+        raise CodecError("the link is damaged: it should have #room= and 32 letters and digits")
     server = parts.netloc + parts.path.rstrip("/")
-    return RoomLink(_SECURE[parts.scheme], server, room, "room" not in fields, fields.get("token"))
+    return RoomLink(_SECURE[parts.scheme], server, room, "room" not in fields, fields.get("token"), fields.get("key"))

@@ -16,9 +16,8 @@ export function callSettings() {
 }
 
 export function setUpCall(studio) {
-  let invited = null; // The room in the address.
-  let room = null;
-  let host = false; // This page made the room up, and has yet to open it.
+  let invited = null; // The room in the address, and its key.
+  let link = null; // Those of the call.
   let state = null;
   let self = null;
 
@@ -36,28 +35,29 @@ export function setUpCall(studio) {
   /** The token leaves the address at once, or it would be shared along with the link. */
   function setInvited(value) {
     invited = value;
-    history.replaceState(null, "", pageUrl(base, invited));
+    history.replaceState(null, "", pageUrl(base, invited ?? {}));
     show();
   }
 
   function readAddress() {
-    const { room: named, token, damaged } = readFragment(location.hash);
+    const { room, key, token, damaged } = readFragment(location.hash);
     if (token) $("#token").value = token;
-    if (named !== room && studio.activity === "call") studio.stop();
+    if (room !== link?.room && studio.activity === "call") studio.stop();
     if (damaged) explain({ kind: "badLink" });
     else dismiss("badLink");
-    setInvited(named);
+    setInvited(room && { room, key });
   }
 
   function join(chosen) {
     if (!studio.ready || studio.activity) return;
-    [room, host, state] = [chosen ?? randomId(), !chosen, null];
+    [link, state] = [chosen ?? { room: randomId() }, null];
     self = { name: callSettings().name };
-    setText($("#room-title"), room === ECHO ? "Echo test" : "Call");
-    $("#copy").hidden = room === ECHO;
+    setText($("#room-title"), link.room === ECHO ? "Echo test" : "Call");
+    $("#copy").hidden = link.room === ECHO;
+    $("#copy").disabled = !link.key;
     clearRoom({ ...self, ...talkState() });
     const token = $("#token").value.trim() || null;
-    studio.start("call", () => ({ base, room, token, settings: callSettings() }));
+    studio.start("call", () => ({ link: { base, ...link }, token, settings: callSettings() }));
   }
 
   function askForToken() {
@@ -71,18 +71,12 @@ export function setUpCall(studio) {
     if (report.state === state) return;
     state = report.state;
     dismiss(...LINK_NOTICES);
-    if (state === "joined" && host) {
-      host = false;
-      setInvited(room);
-    } else if (state === "closed" && host) {
-      studio.stop();
-      explain({ kind: "token" });
-      askForToken();
-    } else if (LINK_NOTICES.includes(state)) {
-      explain({ kind: state });
-      // A host who has reloaded the page looks like any other guest.
-      if (state === "closed") $("#token-field").hidden = false;
-    }
+    if (LINK_NOTICES.includes(state)) explain({ kind: state });
+  });
+  studio.on("key", ({ key }) => {
+    if (studio.activity !== "call" || link.room === ECHO) return;
+    setInvited((link = { ...link, key }));
+    $("#copy").disabled = false;
   });
   studio.on("fault", ({ kind }) => kind === "token" && askForToken());
   studio.on("change", show);
@@ -96,16 +90,16 @@ export function setUpCall(studio) {
     setInvited(null);
     $("#join").focus();
   };
-  $("#echo").onclick = () => join(ECHO);
+  $("#echo").onclick = () => join({ room: ECHO });
   $("#leave").onclick = () => studio.stop();
   $("#resume").onclick = () => studio.devices.resume();
   $("#copy").onclick = async () => {
     try {
-      await navigator.clipboard.writeText(pageUrl(base, room));
+      await navigator.clipboard.writeText(pageUrl(base, link));
       setText($("#copy span"), "Copied");
       setTimeout(() => setText($("#copy span"), "Copy link"), COPIED_MS);
     } catch {
-      explain({ kind: "clipboard", message: pageUrl(base, room) });
+      explain({ kind: "clipboard", message: pageUrl(base, link) });
     }
   };
   setUpTalk(studio, () => studio.tell("adjust", callSettings()));

@@ -22,21 +22,21 @@ const EXPLANATIONS = {
   unreachable: ["The server cannot be reached", "The page keeps trying, and joins as soon as it can."],
   full: ["This call is full", "Try again when someone has left."],
   busy: ["The server is full", "The page keeps trying, and joins as soon as there is a place."],
-  closed: [
-    "Nobody is in this call yet",
-    "The page keeps trying, and joins when the host does. If you are the host, leave and enter the server’s token.",
-  ],
+  expired: ["This link has expired", "Ask for a new one, or start a call of your own."],
   replaced: ["You joined again elsewhere", "This connection has given way to the newer one."],
   badLink: ["This link is damaged", "It may have been cut short. Ask for it again, or start a call of your own."],
   clipboard: ["The browser would not copy the link", "Copy it from here:"],
-  token: ["This server needs its token", "Whoever runs it can print the token with “contextcodec token”."],
+  token: [
+    "This server needs its token",
+    "Whoever runs it can print the token with “contextcodec token”. A guest needs only the call’s whole link.",
+  ],
   outdated: ["The server has changed", "It now runs another model or release. Reload the page to get it."],
   refused: ["The server ended the call", "Try again. If it happens again, tell whoever runs the server."],
   internal: ["Something went wrong in the page", "Reload it, and try again."],
 };
 
 /** These last as long as the connection's state of the same name. */
-export const LINK_NOTICES = ["lost", "unreachable", "busy", "closed"];
+export const LINK_NOTICES = ["lost", "unreachable", "busy"];
 
 let shown = null;
 

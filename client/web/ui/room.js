@@ -2,7 +2,7 @@
 
 import { $, formatBytes, fromTemplate, setText } from "./dom.js";
 
-const STATES = { joining: "Joining…", closed: "Waiting for the host", busy: "Waiting for a place" };
+const STATES = { joining: "Joining…", busy: "Waiting for a place" };
 const FIGURES_MS = 1000;
 
 let figuresAt = 0;
@@ -44,9 +44,10 @@ export function clearRoom(self) {
 
 /** `report` is the worker's, and `self` has the caller's own name and mute. */
 export function showRoom(report, self, deviceMs) {
-  const { state, people, profile, speaking = false } = report;
+  const { state, callId, people, profile, speaking = false } = report;
   const joined = state === "joined";
   setText($("#link-state"), joined ? `Connected, ${profile} profile` : (STATES[state] ?? "Reconnecting…"));
+  setText($("#call-id"), callId ? `Call ${callId}` : "");
   $("#link-state").classList.toggle("up", joined);
   $("#alone").toggleAttribute("hidden", !joined || people.length > 0);
   showPeople([{ ...self, speaking: speaking && joined, self: true }, ...people]);

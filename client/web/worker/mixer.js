@@ -24,6 +24,10 @@ export class Mixer {
     return !this.#everyone.some(({ playout }) => playout.buffer.talking);
   }
 
+  get delayMs() {
+    return Math.max(0, ...[...this.callers.values()].map(({ playout }) => playout.buffer.delayMs));
+  }
+
   get #everyone() {
     return [...this.callers.values(), ...this.#leaving];
   }
