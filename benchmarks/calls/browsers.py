@@ -85,7 +85,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float)
     parser.add_argument("--browser", choices=PROGRAMS, default="chromium")
     parser.add_argument("--rate", type=int, default=48000, help="of the sound cards")
-    parser.add_argument("--headphones", action="store_true", help="turn echo cancellation off; not for pair")
+    parser.add_argument("--loudspeaker", action="store_true", help="the microphone hears the speaker; not for pair")
     arguments = parser.parse_args()
     scenario = by_name[arguments.scenario]
     seconds = arguments.seconds or scenarios[scenario]
@@ -94,7 +94,8 @@ def main() -> None:
             pair(stack, arguments.speech, seconds, arguments.rate)
         else:
             setup = BrowserRig(stack, arguments.browser, arguments.rate, far=scenario in _BEYOND_THE_LINK)
-            setup.tab.browser.choose("#echoCancellation", not arguments.headphones)
+            if arguments.loudspeaker:
+                setup.tab.card.use_loudspeaker()
             scenario(setup, arguments.speech, seconds)
 
 

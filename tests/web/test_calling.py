@@ -78,7 +78,7 @@ def test_a_browser_and_a_terminal_hear_each_other(browser, server, sound_card, t
 
 
 def test_the_echo_test_returns_the_callers_voice(browser, server, tmp_path):
-    page.visit(browser, page.address(server), echoCancellation=False)
+    page.visit(browser, page.address(server))
     browser.click("#echo")
     browser.wait_for("#people", "Echo")
     assert is_understood(browser.card, browser.card, browser, tmp_path / "echo.wav")

@@ -85,7 +85,7 @@ def test_the_meter_shows_clipping_from_the_chosen_microphone(browser, server, tm
     source = ["master=other.monitor", "source_name=headset", "source_properties=device.description=Headset"]
     headset = card.control("load-module", "module-remap-source", *source).strip()
     soundfile.write(tmp_path / "loud.wav", np.clip(3 * np.sin(np.arange(30 * RATE) / 5), -1, 1), RATE)
-    page.join(browser, page.address(server), echoCancellation=False)
+    page.join(browser, page.address(server))
     with card.saying(tmp_path / "loud.wav", sink="other"):
         browser.wait_for("#level-note", "only silence")
         browser.choose("#microphone", browser.wait("[...microphone.options].find(e => e.text === 'Headset')?.value"))

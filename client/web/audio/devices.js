@@ -59,15 +59,19 @@ export class Devices extends EventTarget {
     if (this.paused) this.#context.resume().catch(() => {});
   }
 
-  /** Opens the microphone, in place of any other. Until `start`, its samples go nowhere. */
+  /** Opens the microphone in place of any other, unless it returns false. Until `start`, its samples go nowhere. */
   async listen(options) {
     const request = this.#release();
     const stream = await openMicrophone(options);
     // The permission prompt may have outlasted the call, or a later choice.
-    if (request !== this.#requests) return stream.getTracks().forEach((track) => track.stop());
+    if (request !== this.#requests) {
+      stream.getTracks().forEach((track) => track.stop());
+      return false;
+    }
     stream.getTracks()[0].onended = () => this.dispatchEvent(new Event("ended"));
     this.#source = this.#context.createMediaStreamSource(stream);
     if (this.#node) this.#source.connect(this.#node);
+    return true;
   }
 
   /** Starts the audio thread, and returns the port on which it ticks. */

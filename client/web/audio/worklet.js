@@ -13,6 +13,7 @@ class Duplex extends AudioWorkletProcessor {
   #up = new Resampler(SAMPLE_RATE, sampleRate);
   #captured = new Ring(SAMPLE_RATE);
   #queued = new Ring(SAMPLE_RATE);
+  #played = new Ring(SAMPLE_RATE);
   #scratch = new Float32Array(SAMPLE_RATE);
   #worker = null;
   #unanswered = 0;
@@ -20,6 +21,7 @@ class Duplex extends AudioWorkletProcessor {
   #debt = 0;
   #tick = {
     samples: new Float32Array(TICK_SAMPLES),
+    played: new Float32Array(TICK_SAMPLES), // What went to the speaker meanwhile.
     peak: 0, // Before resampling, which would hide clipping.
     slack: 0, // The least that playback had in hand since the last tick.
     starved: 0, // Samples of silence that stood in for playback that came late.
@@ -52,6 +54,7 @@ class Duplex extends AudioWorkletProcessor {
   #play(output) {
     const samples = this.#scratch.subarray(0, this.#up.inputFor(output.length));
     const missing = samples.length - this.#queued.read(samples);
+    this.#played.write(samples);
     output.set(this.#up.push(samples, output.length));
     if (!this.#started) return;
     const tick = this.#tick;
@@ -67,6 +70,7 @@ class Duplex extends AudioWorkletProcessor {
     this.#captured.write(this.#down.push(input));
     while (this.#captured.length >= TICK_SAMPLES) {
       this.#captured.read(tick.samples);
+      this.#played.read(tick.played);
       if (this.#unanswered < MAX_UNANSWERED_TICKS) {
         this.#unanswered++;
         this.#worker.postMessage(tick);

@@ -2,7 +2,7 @@
 
 import { $, formatBytes, fromTemplate, setText } from "./dom.js";
 
-const STATES = { joining: "Joining…", busy: "Waiting for a place" };
+const STATES = { joining: "Joining…", testing: "Checking for echo…", busy: "Waiting for a place" };
 const FIGURES_MS = 1000;
 
 let figuresAt = 0;

@@ -43,6 +43,10 @@ export async function refreshMicrophones() {
   select.value = options.some(({ value }) => value === chosen) ? chosen : "";
 }
 
+export function showEcho(found) {
+  $("#echo-found").hidden = !found;
+}
+
 /** `onChange` gets the name of the setting that changed. */
 export function setUpSettings({ bitrates, frame_samples: frameSamples, sample_rate: sampleRate }, onChange) {
   field("bitrate").append(...[...bitrates].reverse().map((bitrate) => new Option(`${bitrate} bit/s`, bitrate)));

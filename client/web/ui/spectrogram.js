@@ -1,34 +1,11 @@
 // A picture of speech: time across, 0 to 8 kHz upwards, and level as colour.
 
+import { hann, makeFft } from "../core/fourier.js";
+
 const [WINDOW, HOP] = [512, 80];
 const [FLOOR_DB, RANGE_DB] = [-92, 72];
 const PALETTE = [[10, 16, 28], [22, 58, 96], [16, 128, 132], [94, 200, 128], [240, 226, 104], [255, 252, 232]];
-const HANN = Float32Array.from({ length: WINDOW }, (_, index) => Math.sin((Math.PI * index) / WINDOW) ** 2);
-
-/** A radix-2 transform, in place. */
-function fft(real, imaginary) {
-  const size = real.length;
-  for (let index = 1, mirror = 0; index < size; index++) {
-    let bit = size >> 1;
-    for (; mirror & bit; bit >>= 1) mirror ^= bit;
-    mirror ^= bit;
-    if (index < mirror) for (const part of [real, imaginary]) [part[index], part[mirror]] = [part[mirror], part[index]];
-  }
-  for (let half = 1; half < size; half *= 2) {
-    for (let step = 0; step < half; step++) {
-      const cos = Math.cos((Math.PI * step) / half);
-      const sin = -Math.sin((Math.PI * step) / half);
-      for (let low = step, high = step + half; low < size; low += 2 * half, high += 2 * half) {
-        const turnedReal = real[high] * cos - imaginary[high] * sin;
-        const turnedImaginary = real[high] * sin + imaginary[high] * cos;
-        real[high] = real[low] - turnedReal;
-        imaginary[high] = imaginary[low] - turnedImaginary;
-        real[low] += turnedReal;
-        imaginary[low] += turnedImaginary;
-      }
-    }
-  }
-}
+const [HANN, fft] = [hann(WINDOW), makeFft(WINDOW)];
 
 /** The level of each bin, in dB against a full-scale sine, of the window around sample `centre`. */
 export function spectrum(samples, centre) {

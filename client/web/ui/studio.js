@@ -4,7 +4,7 @@ import { Devices } from "../audio/devices.js";
 import { Fault } from "../core/fault.js";
 import { showLevel } from "./meter.js";
 import { dismiss, explain, LINK_NOTICES } from "./notice.js";
-import { readSettings, refreshMicrophones } from "./settings.js";
+import { readSettings, refreshMicrophones, showEcho } from "./settings.js";
 
 const PROMPT_PATIENCE_MS = 3000;
 
@@ -15,6 +15,8 @@ export class Studio extends EventTarget {
   devices = null;
   ready = false;
   #worker = null;
+  #echoFound = false;
+  #watching = false;
 
   on(type, listener) {
     this.addEventListener(type, ({ detail }) => listener(detail));
@@ -28,6 +30,7 @@ export class Studio extends EventTarget {
     };
     this.#worker.onerror = ({ message }) => this.#fail(new Fault("internal", message));
     this.on("level", ({ peak }) => this.activity && showLevel(peak));
+    this.on("echo", () => this.reopenMicrophone({ echoFound: true }));
     this.on("loaded", () => {
       this.ready = true;
       this.#fire("change");
@@ -46,20 +49,22 @@ export class Studio extends EventTarget {
     try {
       this.devices = devices = new Devices();
       this.activity = activity;
+      this.#echoFound = false;
       this.#fire("change");
       devices.addEventListener("ended", () => this.reopenMicrophone());
       devices.addEventListener("failed", () => this.#fail(new Fault("internal", "The audio thread stopped.")));
       devices.addEventListener("statechange", () => this.#fire("sound"));
       await this.#listen(devices);
       const port = await devices.start();
-      if (this.devices === devices) this.tell("start", { activity, port, ...terms() }, [port]);
+      if (this.devices === devices) this.tell("start", { activity, port, watch: this.#watching, ...terms() }, [port]);
     } catch (error) {
       if (this.devices === devices) this.#fail(error);
     }
   }
 
   /** After a new choice, or when the device went away. If that fails, the caller can still listen. */
-  async reopenMicrophone() {
+  async reopenMicrophone({ echoFound = false } = {}) {
+    this.#echoFound = echoFound;
     const devices = this.devices;
     await (devices && this.#listen(devices).catch((error) => this.devices === devices && explain(error)));
   }
@@ -71,17 +76,23 @@ export class Studio extends EventTarget {
     this.tell("stop");
     dismiss("microphonePrompt", ...LINK_NOTICES);
     showLevel(null);
+    showEcho(false);
     this.#fire("change");
   }
 
   async #listen(devices) {
     const remind = () => this.devices === devices && explain({ kind: "microphonePrompt" });
     const prompt = setTimeout(remind, PROMPT_PATIENCE_MS);
+    const settings = readSettings();
+    const watch = settings.echoCancellation === "auto" && !this.#echoFound;
+    const echoCancellation = settings.echoCancellation !== "off" && !watch;
     try {
-      await devices.listen(readSettings());
+      if (!(await devices.listen({ ...settings, echoCancellation }))) return;
     } finally {
       clearTimeout(prompt);
     }
+    this.tell("microphone", { watch: (this.#watching = watch) });
+    showEcho(this.#echoFound);
     dismiss("microphonePrompt", "microphoneRefused", "microphoneMissing", "microphoneBusy");
     devices.resume();
     await refreshMicrophones();

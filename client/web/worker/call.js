@@ -1,4 +1,5 @@
 import { SAMPLE_RATE } from "../core/clock.js";
+import { EchoWatch } from "../core/echo.js";
 import { PROFILES } from "../core/profiles.js";
 import { keepRecent } from "../core/recent.js";
 import { Connection } from "./connection.js";
@@ -17,19 +18,26 @@ export class Call {
   #talker;
   #mixer;
   #connection;
+  #echo = null;
   #announced = null;
   #history = [];
 
-  constructor(codec, tell, { link, token, settings }) {
+  constructor(codec, tell, { link, token, settings, watch }) {
     [this.#codec, this.#tell, this.#token, this.#settings] = [codec, tell, token, settings];
     this.#talker = new Talker(codec);
     this.#mixer = new Mixer(codec);
+    this.watchForEcho(watch);
     this.#connection = new Connection(link, codec.layout, this);
     this.#announced = this.#status;
   }
 
   get quiet() {
-    return this.#mixer.quiet;
+    return this.#mixer.quiet && !this.#held;
+  }
+
+  /** Nothing is sent from a microphone that is being tested for echo, or has failed and is yet to be opened anew. */
+  get #held() {
+    return this.#echo !== null && !this.#echo.clear;
   }
 
   get #profile() {
@@ -67,12 +75,25 @@ export class Call {
     this.#announce();
   }
 
-  play() {
-    return this.#mixer.tick();
+  /** For each microphone that is opened. `wanted` says that its echo is not cancelled, and should be if there is any. */
+  watchForEcho(wanted) {
+    this.#echo = wanted ? new EchoWatch() : null;
   }
 
-  async capture(samples) {
-    for (const packet of await this.#talker.push(samples, { ...this.#settings, packetFrames: this.#profile.frames })) {
+  async play() {
+    const sound = await this.#mixer.tick();
+    this.#echo?.play(sound);
+    return sound;
+  }
+
+  async capture(samples, played) {
+    if (this.#echo?.found === false) {
+      this.#echo.listen(played, samples);
+      if (this.#echo.found) this.#tell("echo");
+    }
+    const { open, bitrate } = this.#settings;
+    const terms = { open: open && !this.#held, bitrate, packetFrames: this.#profile.frames };
+    for (const packet of await this.#talker.push(samples, terms)) {
       this.#connection.sendVoice(packet);
     }
   }
@@ -88,7 +109,7 @@ export class Call {
     const { frame_samples: frame, lag_samples: lag } = this.#codec.manifest;
     const ownMs = (1000 * (frame + lag + queued)) / SAMPLE_RATE + RESAMPLING_MS + bufferMs;
     this.#tell("call", {
-      state,
+      state: state === "joined" && this.#held ? "testing" : state,
       callId,
       speaking: this.#talker.talking && this.#settings.open,
       people: callers.map(({ name, muted, playout }) => ({ name, muted, speaking: playout.buffer.talking })),

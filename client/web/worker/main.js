@@ -1,6 +1,6 @@
 // The worker: the codec, the room's socket and all timing, away from the page's own thread.
 //
-// An activity (a call or a recording) has `capture(samples)`, `play()`, `quiet`, `report()` and `end()`. The audio
+// An activity (a call or a recording) has `capture(samples, played)`, `play()`, `quiet`, `report()` and `end()`. The audio
 // thread's ticks drive it, so the sound device's clock is the only one that counts.
 
 import { Fault } from "../core/fault.js";
@@ -42,7 +42,7 @@ function drive(activity, port) {
   }
 
   async function capture(tick) {
-    await activity.capture(tick.samples);
+    await activity.capture(tick.samples, tick.played);
     peak = Math.max(peak, tick.peak);
     if (++ticks % REPORT_TICKS) return;
     tell("level", { peak });
@@ -77,6 +77,10 @@ const orders = {
 
   adjust(settings) {
     running?.activity.adjust?.(settings);
+  },
+
+  microphone({ watch }) {
+    running?.activity.watchForEcho?.(watch);
   },
 
   async stop() {
