@@ -4,7 +4,6 @@ The scenarios of `live` run with a browser as the caller called far.
 """
 
 import argparse
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,7 +16,6 @@ from benchmarks.calls.tabs import Tab, callback_delays
 from tests.web.browser import PROGRAMS
 
 _BEYOND_THE_LINK = (live.thin, live.narrow, live.stall, live.thin_stall, live.mute)
-_DRIFT = 1.001
 
 
 class BrowserRig(Rig):
@@ -59,25 +57,8 @@ def pair(stack: ExitStack, speech: Path, seconds: float, rate: int) -> None:
         print(f"  {listener.lines[-1][1]}")
 
 
-def drift(setup: BrowserRig, speech: Path, seconds: float) -> None:
-    """The terminal's clocks run 0.1 % fast, by libfaketime, so the browser's buffer has to shed 60 ms a minute."""
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-    if not library:
-        raise SystemExit("this scenario needs libfaketime")
-    setup.env |= {"LD_PRELOAD": str(library), "FAKETIME": f"+0 x{_DRIFT}"}
-    script = make_script(speech, seconds, before_s=4)
-    setup.tab.join()
-    talker = setup.call("near", script, far=False)
-    started = talker.started
-    talker.heard()
-    print(f"{len(script.audio) / RATE:.1f} s of the talker's took {time.monotonic() - started:.1f} s")
-    setup.tab.hang_up()
-    print(summarise(score(script, setup.tab.heard_since(started), slowness=1 / _DRIFT)))
-    print(setup.tab.lines[-1][1])
-
-
 def main() -> None:
-    scenarios = live.SCENARIOS | {pair: 60, drift: 1800}
+    scenarios = live.SCENARIOS | {pair: 60}
     by_name = {scenario.__name__: scenario for scenario in scenarios}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenario", choices=by_name)

@@ -37,11 +37,13 @@ def _call(setup: Rig, scripts: list[Script], *, far: bool) -> tuple[Terminal, Te
     return setup.call("near", scripts[0], far=False), setup.call("far", scripts[1], far=far)
 
 
-def _report(*callers: Terminal) -> None:
+def _report(*callers: Terminal, near_speed: float = 1) -> None:
+    """`near_speed` is the rate of the first caller's clock."""
     heard = [caller.heard() for caller in callers]
     for name, listener, talker, audio in zip(("to near", "to far"), callers, callers[::-1], heard, strict=True):
         profiles = Counter(found for _, line in listener.lines for found in re.findall(r"auto:(\w+)", line))
-        print(f"{name}: {summarise(score(talker.script, audio, listener.started - talker.started))}")
+        slowness = near_speed if listener is callers[0] else 1 / near_speed
+        print(f"{name}: {summarise(score(talker.script, audio, listener.started - talker.started, slowness=slowness))}")
         print(f"  {listener.lines[-2][1]} Seconds in each profile: {dict(profiles)}.")
 
 
@@ -79,7 +81,7 @@ def narrow(setup: Rig, speech: Path, seconds: float) -> None:
 
 def stall(setup: Rig, speech: Path, seconds: float, link: tuple[int | None, float] = (None, 0)) -> None:
     setup.hosts.wire.shape(*link)
-    near, far = callers = _two_way(setup, speech, seconds, far=True, before_s=8, after_s=16)
+    near, far = callers = _two_way(setup, speech, seconds, far=True, before_s=8, after_s=6, pauses=False)
     stalls = [far.started + at for at in range(20, int(seconds) - 10, 20)]
     for moment in stalls:
         _sleep_until(moment)
@@ -118,11 +120,11 @@ def mute(setup: Rig, speech: Path, seconds: float) -> None:
 
 
 def restart(setup: Rig, speech: Path, seconds: float) -> None:
-    callers = _two_way(setup, speech, seconds, far=False)
+    callers = _two_way(setup, speech, seconds, far=False, pauses=False)
     events = []
     for index, at in enumerate(range(8, int(seconds) - 5, 8)):
         _sleep_until(callers[1].started + at)
-        number, stopped = (signal.SIGTERM, signal.SIGKILL)[index % 2], time.monotonic()
+        number, stopped = (signal.SIGINT, signal.SIGKILL)[index % 2], time.monotonic()
         setup.server.stop(number)
         setup.server = setup.serve()
         events.append((number.name, stopped, setup.server.wait_for("Listening")))
@@ -138,6 +140,23 @@ def restart(setup: Rig, speech: Path, seconds: float) -> None:
             f"{name}: from the signal, listening in {listening - stopped:.2f} s, both rejoined in "
             f"{rejoined - stopped:.2f} s, and speech heard both ways in {sound - stopped:.2f} s"
         )
+
+
+def _drift(setup: Rig, speech: Path, seconds: float, speed: float) -> None:
+    """The near caller's clocks run at another speed, by libfaketime. So each end hears the drift in one direction."""
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    if not library:
+        raise SystemExit("this scenario needs libfaketime")
+    setup.extra_env["near"] = {"LD_PRELOAD": str(library), "FAKETIME": f"+0 x{speed}"}
+    _report(*_two_way(setup, speech, seconds, far=False, before_s=6, after_s=8), near_speed=speed)
+
+
+def fast_clock(setup: Rig, speech: Path, seconds: float) -> None:
+    _drift(setup, speech, seconds, 1.001)
+
+
+def slow_clock(setup: Rig, speech: Path, seconds: float) -> None:
+    _drift(setup, speech, seconds, 0.999)
 
 
 def deaf(setup: Rig, speech: Path, seconds: float) -> None:
@@ -161,6 +180,8 @@ SCENARIOS = {
     thin_stall: 100,
     mute: 90,
     restart: 40,
+    fast_clock: 1800,
+    slow_clock: 1800,
     deaf: 60,
 }
 

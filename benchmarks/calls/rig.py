@@ -81,6 +81,8 @@ class Rig:
         self.certificate = stack.enter_context(tls_proxy(self.folder, self.hosts.hub, PORT))
         secret = secrets.token_hex()
         self.env = os.environ | {"CONTEXTCODEC_SECRET": secret, "SSL_CERT_FILE": str(self.certificate), "no_proxy": HUB}
+        self.extra_env: dict[str, dict[str, str]] = {}
+        """By a caller's name."""
         self.room = secrets.token_hex(16)
         self.link = f"https://{HUB}/#room={self.room}&token={access_token(secret)}"
         self.local_link = f"http://127.0.0.1:{PORT}/#room={self.room}"
@@ -96,7 +98,8 @@ class Rig:
     def call(self, name: str, script: Script, *options: str, far: bool) -> Terminal:
         """From beyond the link and through TLS, or else on the hub's loopback."""
         prefix, link = (self.hosts.far, self.link) if far else (self.hosts.hub, self.local_link)
-        caller = Terminal([*prefix, *COMMAND, "call", link, *options], self.env, script, self.folder / name)
+        env = self.env | self.extra_env.get(name, {})
+        caller = Terminal([*prefix, *COMMAND, "call", link, *options], env, script, self.folder / name)
         self._stack.callback(caller.stop)
         return caller
 

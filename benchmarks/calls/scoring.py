@@ -16,6 +16,7 @@ from contextcodec.streaming.audio_files import AUDIO_SUFFIXES, read_audio
 
 RATE = 16000
 _HOP, _WINDOW, _BANDS = 16, 256, 16
+_FRAME = 640
 
 
 @dataclass
@@ -34,9 +35,19 @@ class Script:
 
 
 def make_script(
-    folder: Path, seconds: float, *, seed: int = 0, before_s: float = 2, after_s: float = 2, noise_dbfs: float = -60
+    folder: Path,
+    seconds: float,
+    *,
+    seed: int = 0,
+    before_s: float = 2,
+    after_s: float = 2,
+    noise_dbfs: float = -60,
+    pauses: bool = True,
 ) -> Script:
-    """At least `seconds` of the folder's utterances, a second apart, over the hiss of a room."""
+    """At least `seconds` of the folder's utterances, a second apart, over the hiss of a room.
+
+    Without `pauses`, every quiet moment is cut out. Then `track` has no blind spot, and a buffer no easy way to shed.
+    """
     chance = np.random.default_rng(seed)
     paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in AUDIO_SUFFIXES)
     if not paths:
@@ -45,7 +56,10 @@ def make_script(
     while (start := sum(map(len, pieces))) < (before_s + seconds) * RATE:
         with read_audio(paths[order[len(spans) % len(paths)]]) as blocks:
             speech = np.concatenate(list(blocks))
-        pieces += [speech, np.zeros(RATE)]
+        if not pauses:
+            frames = speech[: len(speech) // _FRAME * _FRAME].reshape(-1, _FRAME)
+            speech = frames[frames.std(axis=1) > speech.std() / 4].ravel()
+        pieces += [speech, np.zeros(RATE * pauses)]
         spans.append((start, start + len(speech)))
     audio = np.concatenate([*pieces, np.zeros(int(after_s * RATE))])
     audio += 10 ** (noise_dbfs / 20) * chance.standard_normal(len(audio))

@@ -7,6 +7,8 @@ import { Ring } from "../core/ring.js";
 const MAX_UNANSWERED_TICKS = 100; // A worker that is further behind loses the newest ticks, which are counted.
 // Playback that is up to 40 ms late loses its start, and keeps the talker's rhythm. Any later, it slips.
 const MAX_DEBT = 4 * TICK_SAMPLES;
+// After 30 s of exact zeros Chromium stops the speaker and runs on a timer, and the next words find it asleep.
+const NEARLY_ZERO = 1e-9;
 
 class Duplex extends AudioWorkletProcessor {
   #down = new Resampler(sampleRate, SAMPLE_RATE);
@@ -56,6 +58,7 @@ class Duplex extends AudioWorkletProcessor {
     const missing = samples.length - this.#queued.read(samples);
     this.#played.write(samples);
     output.set(this.#up.push(samples, output.length));
+    output[0] ||= NEARLY_ZERO;
     if (!this.#started) return;
     const tick = this.#tick;
     tick.starved += missing;

@@ -166,7 +166,7 @@ export class Connection {
    */
   async #probe() {
     const options = { cache: "no-store", signal: AbortSignal.timeout(OPENING_MS) };
-    const answer = await fetch(`${this.#base}readyz`, options).catch(() => null);
+    const answer = await fetch(`${this.#base}readyz?for=calls`, options).catch(() => null);
     if (this.#ended) return;
     if (answer && answer.status < 500) this.#open();
     else this.#retry(true);
