@@ -120,8 +120,23 @@ def choose(round_trips, busy=True):
 
 
 def test_the_profile_follows_the_best_round_trip_and_ignores_one_stall():
-    assert [choose([round_trip])[0] for round_trip in (5, 100, 300, 600)] == ["fast", "mobile", "slow", "thin"]
+    assert [choose([round_trip] * 2)[1] for round_trip in (5, 100, 300, 600)] == ["fast", "mobile", "slow", "thin"]
     assert set(choose([5, 2000, 5, 5, 2000, 5])) == {"fast"}
+
+
+@pytest.mark.parametrize(
+    ("bitrate", "distance_ms", "fitting"),
+    [(9600, 20, "thin"), (14_400, 20, "slow"), (33_600, 40, "mobile"), (1e6, 100, "mobile"), (1e6, 200, "slow")],
+)
+def test_a_narrow_link_is_told_from_a_distant_one_before_it_is_flooded(bitrate, distance_ms, fitting):
+    chooser, chosen, padded = ProfileChooser(), set(), 0
+    for _ in range(100):
+        padded += chooser.padding
+        chosen.add(chooser.observe(distance_ms + 8000 * (200 + chooser.padding) / bitrate, busy=True).name)
+        assert chooser.round_trip_ms == distance_ms + 8000 * 200 / bitrate
+    assert chosen == {"thin", fitting}
+    assert not chooser.hurried
+    assert 8 * padded / (2 * 100) < 100  # In bit/s.
 
 
 def test_a_queue_thins_the_profile_until_the_link_has_carried_speech_calmly():

@@ -75,9 +75,9 @@ def run_jitter(given):
 
 
 def run_profiles(given):
-    """[round trip in ms, busy] for each ping, to the profile after it."""
+    """[round trip in ms, busy] for each ping, to the profile after it, the next ping's padding and its hurry."""
     chooser = ProfileChooser()
-    return [chooser.observe(round_trip, busy).name for round_trip, busy in given]
+    return [[chooser.observe(*ping).name, chooser.padding, chooser.hurried] for ping in given]
 
 
 RUNNERS = {"voice": run_voice, "sending": run_sending, "jitter": run_jitter, "profiles": run_profiles}
@@ -148,6 +148,9 @@ def _jitter_cases(chance):
 def _profile_cases(_chance):
     for round_trip in (2, 100, 300, 750):
         yield f"a steady {round_trip} ms", [[round_trip, True]] * 3
+    for extra in (5, 150, 250):
+        trips = [190, 130 + extra, 130, 130 + extra, *([130] * 15 + [130 + extra // 2]) * 2]
+        yield f"padding that costs {extra} ms, and then half that", [[trip, True] for trip in trips]
     yield "one stall", [[2, True], [2100, True], [3, True]]
     yield "a slow start", [[900, False], [20, False]]
     yield "a link with little to spare", [[round_trip, True] for round_trip in [5, 400, 600] + [5, 5, 90] * 12]

@@ -90,11 +90,13 @@ test("ticks that come in bursts from a drifting device are answered on an even b
   assert.ok(answers.slice(1).every((atMs, index) => Math.abs(atMs - answers[index] - 10) < 1));
 });
 
-test("with no microphone the ticks go on", () => {
+test("with no microphone the ticks go on, and silence is never the zeros that put Chromium to sleep", () => {
   globalThis.sampleRate = 48000;
   const [duplex, peaks] = [new Duplex(), []];
   duplex.port.onmessage({ ports: [{ postMessage: ({ peak }) => peaks.push(peak) }] });
-  for (let block = 0; block < 40; block++) duplex.process([[]], [[new Float32Array(128)]]);
+  const outputs = Array.from({ length: 40 }, () => new Float32Array(128));
+  for (const output of outputs) duplex.process([[]], [[output]]);
+  assert.ok(outputs.every((output) => output.some(Boolean) && levelDbfs(output) < -99));
   assert.deepEqual(peaks, Array(10).fill(0));
 });
 

@@ -84,6 +84,17 @@ def test_the_echo_test_returns_the_callers_voice(browser, server, tmp_path):
     assert is_understood(browser.card, browser.card, browser, tmp_path / "echo.wav")
 
 
+def test_echo_is_cancelled_once_there_is_some(browser, server):
+    cancelling = "microphones.filter((e) => e.readyState === 'live').map((e) => e.getSettings().echoCancellation)"
+    link = page.join(browser, page.address(server))
+    assert browser.run(cancelling) == [False]
+    browser.card.use_loudspeaker()
+    with subprocess.Popen([*COMMAND, "call", link, "--input", SAMPLE, "--output", "-"], stdout=subprocess.DEVNULL):
+        browser.wait_for("#echo-found")
+    browser.wait_for("#link-state", "Connected")
+    assert browser.run(cancelling) == [True]
+
+
 def test_nothing_is_sent_unless_the_key_is_held_and_the_mute_is_off(browser, server):
     page.visit(browser, page.address(server), pushToTalk=True, bitrate="500")
     browser.keys(TAB + TAB + "Mike" + ENTER)

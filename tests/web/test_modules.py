@@ -11,7 +11,7 @@ import pytest
 from contextcodec.server.page import WEB
 from contextcodec.streaming.resampling import Resampler
 from contextcodec.streaming.suppression import levels
-from tests.support import FRAME, needs
+from tests.support import FRAME, RATE, needs
 
 pytestmark = needs("node")
 
@@ -47,6 +47,48 @@ def test_the_resampler_matches_pythons(rates, speech):
     }"""
     resampled = evaluate("core/resampler.js", function, [rates, speech.tolist()])
     np.testing.assert_allclose(resampled, Resampler(*rates).push(speech), atol=1e-5)
+
+
+def listen_for_echo(far, near, room):
+    """When echo was found, and for how long the microphone was clear. `room(second)` gives [lag, gain] pairs."""
+    function = """({ EchoWatch }, [far, near, rooms]) => {
+        const watch = new EchoWatch(), played = Float32Array.from(far), clear = [];
+        for (let at = 0; at + 160 <= far.length && !watch.found; at += 160) {
+            watch.play(played.subarray(at, at + 160));
+            const echo = (now) => rooms[Math.floor(now / 16000)].reduce(
+                (sum, [lag, gain]) => sum + (now < lag ? 0 : gain * played[now - lag]), 0);
+            watch.listen(played.subarray(at, at + 160), near.slice(at, at + 160).map((own, i) => own + echo(at + i)));
+            clear.push(watch.clear);
+        }
+        return [watch.found ? clear.length / 100 : null, clear.filter(Boolean).length / 100];
+    }"""
+    hiss = 1e-3 * np.random.default_rng(0).standard_normal(len(far))
+    rooms = [room(second) for second in range(len(far) // RATE + 1)]
+    return evaluate("core/echo.js", function, [far.tolist(), (near + hiss).tolist(), rooms])
+
+
+def reverberant(gain_db, lag):
+    """A direct path, and reflections with four times its energy."""
+    chance = np.random.default_rng(lag)
+    lags = np.append(0, chance.integers(20, 3000, 100))
+    gains = np.append(1, chance.choice([-0.5, 0.5], 100) * np.exp(-lags[1:] / 900))
+    return list(zip((lag + lags).tolist(), (10 ** (gain_db / 20) * gains).tolist(), strict=True))
+
+
+@pytest.mark.parametrize(("gain_db", "lag"), [(0, 400), (-20, 1601), (-35, 4000)])
+def test_the_chime_finds_a_loudspeaker_before_anything_is_sent(gain_db, lag):
+    room, silence = reverberant(gain_db, lag), np.zeros(2 * RATE)
+    found_s, clear_s = listen_for_echo(silence, silence, lambda _: room)
+    assert found_s
+    assert clear_s == 0
+
+
+def test_headphones_pass_while_both_talk_until_they_are_unplugged(speech):
+    far, near = np.resize(speech, 12 * RATE), np.resize(speech[::-1], 12 * RATE)
+    leak, room = [(800, 10 ** (-60 / 20))], reverberant(-10, 1200)
+    found_s, clear_s = listen_for_echo(far, near, lambda second: leak if second < 9 else room)
+    assert 9 < found_s < 11
+    assert clear_s > 7.5
 
 
 def test_the_levels_that_decide_on_silence_match_pythons(speech):

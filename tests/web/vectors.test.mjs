@@ -51,7 +51,7 @@ const runners = {
 
   profiles(pings) {
     const chooser = new ProfileChooser();
-    return pings.map(([roundTripMs, busy]) => chooser.observe(roundTripMs, busy).name);
+    return pings.map((ping) => [chooser.observe(...ping).name, chooser.padding, chooser.hurried]);
   },
 };
 
