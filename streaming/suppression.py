@@ -20,17 +20,30 @@ def levels(frame: Audio) -> tuple[float, float]:
     return level_dbfs(frame - frame.mean()), level_dbfs(np.diff(frame))
 
 
+class _Floor:
+    """The least of the recent levels."""
+
+    def __init__(self) -> None:
+        self._levels, self._least = deque([-100.0]), -100.0
+
+    def push(self, level: float) -> float:
+        self._levels.append(level)
+        if len(self._levels) > _FLOOR_FRAMES and self._levels.popleft() == self._least < level:
+            self._least = min(self._levels)
+        self._least = min(self._least, level)
+        return self._least
+
+
 class Detector:
     """Tells speech from a steady background. Until it has heard five seconds, any sound is speech."""
 
     def __init__(self) -> None:
-        self._history = [deque([-100.0], maxlen=_FLOOR_FRAMES) for _ in _MARGINS_DB]
+        self._floors = [_Floor() for _ in _MARGINS_DB]
 
     def is_speech(self, frame_levels: tuple[float, float]) -> bool:
         speech = False
-        for level, history, margin in zip(frame_levels, self._history, _MARGINS_DB, strict=True):
-            history.append(level)
-            speech |= level > min(max(min(history) + margin, _NEVER_DBFS), _ALWAYS_DBFS)
+        for level, floor, margin in zip(frame_levels, self._floors, _MARGINS_DB, strict=True):
+            speech |= level > min(max(floor.push(level) + margin, _NEVER_DBFS), _ALWAYS_DBFS)
         return speech
 
 

@@ -41,7 +41,9 @@ class SoundCard:
 
     def use_loudspeaker(self, gain_db: float = -12) -> None:
         """Let the microphone hear the speaker, as a plain copy that is some 60 ms late."""
-        self.control("load-module", "module-loopback", "source=ear.monitor", "sink=mouth", "latency_msec=60", "adjust_time=0")
+        self.control(
+            "load-module", "module-loopback", "source=ear.monitor", "sink=mouth", "latency_msec=60", "adjust_time=0"
+        )
         [copy] = (
             line.split()[0] for line in self.control("list", "short", "sink-inputs").splitlines() if "loopback" in line
         )
