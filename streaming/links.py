@@ -1,4 +1,4 @@
-"""A call's link: `https://HOST/#room=ID&key=KEY`. Whoever has it may enter, so it stays out of every request's address."""
+"""A call's link: `https://HOST/#room=ID&key=KEY`. Whoever has it may enter, so no request's address has it."""
 
 import re
 import secrets

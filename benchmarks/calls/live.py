@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.calls.network import DOWN, UP
 from benchmarks.calls.rig import Rig, Terminal, rig
 from benchmarks.calls.scoring import RATE, Script, make_script, score, summarise, track
+from contextcodec.streaming.arrays import level_dbfs
 
 THIN = (9600, 0.6)
 _NORMAL_MS = 40
@@ -56,7 +57,11 @@ def loopback(setup: Rig, speech: Path, seconds: float) -> None:
 
 
 def turns(setup: Rig, speech: Path, seconds: float) -> None:
-    _report(*_call(setup, _in_turn(speech, seconds), far=False))
+    near, far = _call(setup, _in_turn(speech, seconds), far=False)
+    _report(near, far)
+    start, end = near.script.spans[0][0], near.script.spans[-1][1] - RATE
+    said, returned = (level_dbfs(audio[start:end]) for audio in (near.script.audio, near.heard()))
+    print(f"while near talks at {said:.0f} dBFS, it hears {returned:.0f} dBFS")
 
 
 def thin(setup: Rig, speech: Path, seconds: float, link: tuple[int, float] = THIN) -> None:

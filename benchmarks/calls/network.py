@@ -103,7 +103,10 @@ def hosts() -> Iterator[Hosts]:
 
 @contextmanager
 def tls_proxy(folder: Path, prefix: Sequence[str], upstream_port: int, idle_s: int = 30) -> Iterator[Path]:
-    """nginx at `https://HUB`, which cuts a socket that is idle for `idle_s`. Yields its certificate, to be trusted."""
+    """nginx at `https://HUB`, which cuts a socket that is idle for `idle_s`. Yields its certificate, to be trusted.
+
+    It offers HTTP/2, as Caddy does. Without that, a browser loads the page on six connections, which close in mid-call.
+    """
     key, certificate, config, pid = (folder / name for name in ("key.pem", "cert.pem", "nginx.conf", "nginx.pid"))
     request = [
         "openssl",
@@ -122,7 +125,8 @@ def tls_proxy(folder: Path, prefix: Sequence[str], upstream_port: int, idle_s: i
     config.write_text(f"""
         daemon off; master_process off; pid {pid}; error_log {folder}/nginx.log; events {{}}
         http {{ access_log {folder}/access.log; server {{
-            listen {HUB}:443 ssl; ssl_protocols TLSv1.3; ssl_certificate {certificate}; ssl_certificate_key {key};
+            listen {HUB}:443 ssl http2; ssl_protocols TLSv1.3;
+            ssl_certificate {certificate}; ssl_certificate_key {key};
             location / {{
                 proxy_pass http://127.0.0.1:{upstream_port}; proxy_http_version 1.1; proxy_buffering off;
                 proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade;
