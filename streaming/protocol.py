@@ -53,7 +53,6 @@ class Close(IntEnum):
     BAD_MESSAGE = 4005
     TIMEOUT = 4006
     ROOM_FULL = 4007
-    ROOM_CLOSED = 4008
     REPLACED = 4009
     EXPIRED = 4010
     OVER_LIMIT = 4011

@@ -11,11 +11,13 @@ import pytest
 from contextcodec import roundtrip
 from contextcodec.client import connection
 from contextcodec.client.call import Call
+from contextcodec.client.channel import Channel
 from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.links import parse_link
 from contextcodec.streaming.profiles import BY_NAME
-from contextcodec.streaming.protocol import Close, SessionError
+from contextcodec.streaming.protocol import Close, Ping, SessionError
+from tests.replicas import replicas
 from tests.support import FRAME, SECRET, TOKEN, serving, stoi
 
 
@@ -97,13 +99,14 @@ async def test_loopback_earns_the_fast_profile(server, bundle, monkeypatch):
         await until(lambda: call.connection.profile.name == "fast")
 
 
-async def test_a_guest_waits_for_the_host_and_both_outlive_a_restart(bundle, speech):
+async def test_a_guest_needs_only_the_link_and_both_outlive_a_restart(bundle, speech):
     with ExitStack() as servers:
         url = servers.enter_context(serving(require_token=True))
-        host_link = dataclasses.replace(parse_link(url), token=TOKEN)
-        async with calling(parse_link(host_link.page), bundle, "Guest") as guest:
-            await until(lambda: guest.news == ["Nobody is in the room. Waiting for the host."])
-            async with calling(host_link, bundle, "Host") as host:
+        async with calling(dataclasses.replace(parse_link(url), token=TOKEN), bundle, "Host") as host:
+            await host.started.wait()
+            shared = host.news[1].removeprefix("Share this link: ")
+            assert TOKEN not in shared
+            async with calling(parse_link(shared), bundle, "Guest") as guest:
                 await until(lambda: names(host) == ["Guest"])
                 await asyncio.to_thread(servers.close)
                 await until(lambda: not names(host) and not names(guest))
@@ -114,6 +117,43 @@ async def test_a_guest_waits_for_the_host_and_both_outlive_a_restart(bundle, spe
                 await until(lambda: names(host) == ["Guest"] and names(guest) == ["Host"])
                 heard = await say(guest, host, speech)
     assert_whole(speech, heard)
+    ids = [line.split()[-1] for line in guest.news if "the room as call" in line]
+    assert ids == [ids[0]] * 2
+
+
+async def test_a_call_stays_on_a_draining_server_until_it_can_move(bundle, speech, monkeypatch):
+    attempts, open_channel = [], connection.open_channel
+    monkeypatch.setattr(connection, "open_channel", lambda *terms: attempts.append(1) or open_channel(*terms))
+    with replicas() as servers:
+        link = parse_link(servers.url)
+        async with calling(link, bundle, "One") as one, calling(link, bundle, "Other") as other:
+            await until(lambda: names(one) and names(other))
+            servers.drain()
+            await until(lambda: len(attempts) >= 6)
+            before = await say(one, other, speech)
+            servers.switch()
+            await until(lambda: not servers.old.is_alive() and names(one) and names(other))
+            after = await say(other, one, speech)
+    assert not [line for line in one.news + other.news if "down" in line]
+    assert_whole(speech, before)
+    assert_whole(speech, after)
+
+
+async def test_pings_report_each_played_frame_once(server, bundle, speech, monkeypatch):
+    reports, send = [], Channel.send
+
+    async def watched(channel, message):
+        reports.extend([message.report] if isinstance(message, Ping) and message.report else [])
+        await send(channel, message)
+
+    monkeypatch.setattr(Channel, "send", watched)
+    monkeypatch.setattr(connection, "PING_S", 0.2)
+    async with calling(parse_link(f"{server}/#room=echo"), bundle, "Alone") as call:
+        await until(lambda: names(call))
+        await say(call, call, speech)
+        await until(lambda: sum(report.played for report in reports) == call.mixer.counts["played"] > 50)
+    assert min(report.round_trip_ms for report in reports) > 0
+    assert reports[-1].buffer_ms == call.mixer.delay_ms
 
 
 async def test_a_link_that_dies_without_a_word_is_replaced(server, bundle, monkeypatch):
@@ -150,7 +190,7 @@ async def test_a_refusal_or_a_missing_server_is_an_error_and_not_a_wait(bundle):
     with serving(require_token=True) as url, socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         for address, code in (
-            (url, Close.ROOM_CLOSED),
+            (url, Close.UNAUTHORISED),
             (f"{url}/#token=wrong", Close.UNAUTHORISED),
             (f"ws://127.0.0.1:{unheard.getsockname()[1]}", Close.VANISHED),
         ):

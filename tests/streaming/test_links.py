@@ -7,11 +7,12 @@ ROOM = "0123456789abcdef" * 2
 
 
 def test_neither_the_shared_link_nor_the_socket_holds_a_secret_that_it_need_not():
-    link = parse_link(f"https://127.0.0.1:8443/calls/#room={ROOM}&token=hush")
+    link = parse_link(f"https://127.0.0.1:8443/calls/#room={ROOM}&token=hush&key=1f.a-b")
     assert (link.room, link.token, link.new) == (ROOM, "hush", False)
-    assert link.page == f"https://127.0.0.1:8443/calls/#room={ROOM}"
+    assert link.page == f"https://127.0.0.1:8443/calls/#room={ROOM}&key=1f.a-b"
     assert link.socket == "wss://127.0.0.1:8443/calls/v1/rooms/01234567"
     assert "hush" not in repr(link)
+    assert "1f.a-b" not in repr(link)
 
 
 def test_a_bare_address_gets_a_room_of_its_own():

@@ -1,5 +1,6 @@
 """Calls from real browsers, through a real server."""
 
+import re
 import secrets
 import subprocess
 import time
@@ -9,11 +10,13 @@ import pytest
 from websockets.sync.client import connect
 
 from contextcodec.client.demo import SAMPLE
+from contextcodec.server.access import make_key
 from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.bundle import find_bundle
 from contextcodec.streaming.links import parse_link
 from contextcodec.streaming.protocol import SEATS, VERSION, Join, Voice, parse, serialise
+from tests.replicas import replicas
 from tests.support import COMMAND, INTELLIGIBLE, SECRET, TOKEN, best_stoi, metric, needs, read, serving
 from tests.web import page
 from tests.web.browser import ENTER, PROGRAMS, SPACE, TAB
@@ -23,11 +26,11 @@ UNDERSTOOD = INTELLIGIBLE - 0.2
 
 
 @contextmanager
-def guest(link, name="Guest", token=None):
+def guest(link, name="Guest"):
     """A bare socket in the room."""
     room, manifest = parse_link(link), find_bundle().manifest
     with connect(room.socket, max_queue=None) as socket:
-        join = Join(VERSION, manifest.id, room.room, secrets.token_hex(), name, "fast", token=token)
+        join = Join(VERSION, manifest.id, room.room, secrets.token_hex(), name, "fast", key=room.key)
         socket.send(serialise(join, manifest.bitrates))
         socket.recv(30)
         yield (parse(socket.recv(30), manifest.bitrates) for _ in iter(int, 1))
@@ -140,7 +143,7 @@ def test_names_are_text_and_a_full_room_fits_a_phone_and_is_explained(browser, s
         assert browser.run("document.querySelectorAll('#people img, #people b').length") == 0
         assert browser.run("document.documentElement.scrollWidth") <= 320
         browser.click("#leave")
-        while metric(server, "callers") == SEATS:
+        while metric(server, "sessions", mode="room") == SEATS:
             time.sleep(0.02)
         stack.enter_context(guest(link))
         browser.click("#join")
@@ -158,6 +161,22 @@ def test_a_lost_link_is_explained_and_the_call_comes_back(browser):
         assert browser.text("#notice") == ""
         with guest(link) as messages:
             assert next(messages).muted
+
+
+def test_a_call_moves_from_a_draining_server_and_keeps_its_id(browser):
+    with replicas() as servers:
+        link = page.join(browser, page.address(servers.url))
+        call_id = browser.text("#call-id")
+        watch = "new MutationObserver(() => (window.upset = true))"
+        browser.run(f"{watch}.observe(notice, {{childList: true, subtree: true}})")
+        servers.switch()
+        servers.drain()
+        with guest(link) as messages:
+            assert next(messages).name == "Guest"
+        assert browser.run("window.upset") is None
+        assert re.fullmatch("Call [0-9a-f]{8}", call_id)
+        assert browser.text("#call-id") == call_id
+        browser.click("#leave")
 
 
 @pytest.fixture
@@ -179,10 +198,10 @@ def test_starting_a_call_asks_for_the_token_which_stays_out_of_the_link(browser,
     assert TOKEN not in link + browser.run("JSON.stringify(localStorage)")
 
 
-def test_a_guest_who_is_early_waits_for_the_host(browser, guarded):
-    link = f"{guarded}#room={secrets.token_hex(16)}"
-    page.visit(browser, link)
+def test_a_signed_link_admits_without_the_token_until_it_expires(browser, guarded):
+    room = secrets.token_hex(16)
+    fresh, stale = (f"{guarded}#room={room}&key={make_key(SECRET, room, int(time.time()) + s)}" for s in (3600, -1))
+    assert page.join(browser, fresh) == fresh
+    page.visit(browser, stale)
     browser.click("#join")
-    browser.wait_for("#notice", "Nobody is in this call yet")
-    with guest(link, "Host", TOKEN):
-        browser.wait_for("#people", "Host")
+    browser.wait_for("#notice", "This link has expired")
