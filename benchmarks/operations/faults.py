@@ -128,7 +128,9 @@ def main() -> None:
         if browser := sys.argv[1:] and stack.enter_context(launch("chromium", os.environ)):
             browser.resize(1280, 800)
             browser.open(f"http://{replica.address}/dashboard")
-        asyncio.run(run(replica, prometheus, lambda name: browser and browser.screenshot(Path(sys.argv[1], f"{name}.png"))))
+        asyncio.run(
+            run(replica, prometheus, lambda name: browser and browser.screenshot(Path(sys.argv[1], f"{name}.png")))
+        )
 
 
 if __name__ == "__main__":

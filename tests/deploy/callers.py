@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 import time
 from contextlib import asynccontextmanager, suppress
 
@@ -30,13 +31,15 @@ async def _talk(call):
 
 @asynccontextmanager
 async def caller(link, name, *, muted=False):
-    """A call that has joined."""
-    call = Call(link, find_bundle(), name)
+    """A call that has joined, with the `id` that its user is shown."""
+    news = []
+    call = Call(link, find_bundle(), name, on_news=news.append)
     call.set_muted(muted)
     call.set_profile(BY_NAME["fast"])
     running, talking = asyncio.create_task(call.connection.run()), asyncio.create_task(_talk(call))
     try:
         await eventually(lambda: call.started.is_set() or (running.done() and running.result()))
+        call.id = re.search(r"as call (\w+)", news[0])[1]
         yield call
     finally:
         talking.cancel()
