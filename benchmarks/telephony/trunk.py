@@ -144,6 +144,7 @@ def main() -> None:
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, cores[1:2])
     with tempfile.TemporaryDirectory() as name, hosts() as link:
+        link.wire.shape(options.link_kbps and 1000 * options.link_kbps, options.round_trip_ms / 1000)
         prefixes = [
             [*prefix, "taskset", "-c", str(core)] for prefix, core in zip((link.far, link.hub), cores[:2], strict=True)
         ]
@@ -162,7 +163,6 @@ def main() -> None:
             calls, handsets = [list(ends) for ends in zip(*sides, strict=True)], sides[0] + sides[1]
             for number, ends in enumerate(calls):
                 set_up(number, sips, ends)
-            link.wire.shape(options.link_kbps and 1000 * options.link_kbps, options.round_trip_ms / 1000)
             for handset in handsets:
                 handset.listen()
                 handset.arrived, handset.heard = [], b""

@@ -4,8 +4,11 @@ import asyncio
 import hmac
 import logging
 import random
+import socket as sockets
 import ssl
+import sys
 import time
+from contextlib import suppress
 from http import HTTPStatus
 from typing import NoReturn
 from urllib.parse import urlsplit
@@ -97,6 +100,7 @@ class TrunkSocket:
         if self._socket:
             self._socket.transport.abort()
         self._socket = socket
+        _keep_sending(socket)
         async with self._turn:
             # The ping bounds this queue: if the socket takes nothing for `SILENT_S`, the trunk is dropped.
             outbox: asyncio.Queue[bytes] = asyncio.Queue()
@@ -147,6 +151,13 @@ class TrunkSocket:
             self._trunk.behind, best_s = False, min(best_s, round_trip_s)
             self._monitor.report(self._trunk.record, Report(1 + int(1000 * round_trip_s)))
             await asyncio.sleep(sent + PING_S - time.monotonic())
+
+
+def _keep_sending(socket: Connection) -> None:
+    """BBR, if it is the default, holds speech back every ten seconds to measure the path. Linux always has Reno."""
+    if sys.platform == "linux" and (tcp := socket.transport.get_extra_info("socket")):
+        with suppress(OSError):  # It may have closed already.
+            tcp.setsockopt(sockets.IPPROTO_TCP, sockets.TCP_CONGESTION, b"reno")
 
 
 def _explain(error: Exception) -> str:
