@@ -79,6 +79,16 @@ def test_the_delay_comes_back_after_the_trunk_stalls(bundle, speech):
     assert delays[-1] <= delays[0] + 40
 
 
+def test_a_voicemail_that_sends_no_audio_is_kept_while_someone_speaks_to_it(world, speech):
+    world.call()
+    world.a.speak(line_audio(speech))
+    world.run(0.6)
+    world.now += 59
+    world.b.reply(world.b.expect("OPTIONS", within_s=0.6), 200)
+    world.run(0.1)
+    assert world.gateways[1].switch.calls
+
+
 def test_rtp_from_elsewhere_is_not_played(world, speech):
     world.call()
     world.a.media = world.a.media._replace(host="192.0.2.66")

@@ -1,5 +1,6 @@
 import re
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -77,3 +78,10 @@ def test_the_command_names_a_port_that_is_taken(tmp_path):
         text = GOOD.replace("192.0.2.20:5060", f"127.0.0.1:{taken.getsockname()[1]}").replace("192.0.2.10", "127.0.0.1")
         (tmp_path / "site.toml").write_text(text.replace("gateway.example.com", "127.0.0.1:1"), "utf-8-sig")
         assert b"sip.listen: cannot listen on" in run_command("gateway", tmp_path / "site.toml", status=1).stderr
+
+
+def test_the_file_in_the_manual_is_right(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "telephony.md").read_text()
+    (tmp_path / "gateway.pem").touch()
+    text = manual.partition("```toml")[2].partition("```")[0].replace("REPLACE with the same secret", 16 * "a")
+    assert [route.to for route in parse_config(text, tmp_path).route] == ["office", "pbx"]

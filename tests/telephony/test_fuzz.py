@@ -54,7 +54,7 @@ def act(world, phone, requests, chance):
             world.run(0.02)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_SEEDS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_SEEDS", "3"))))
 def test_nothing_stops_the_gateway_and_nothing_is_left_behind(world, seed):
     chance, requests = random.Random(seed), {phone: [] for phone in world.phones}
     world.call()

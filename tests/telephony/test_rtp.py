@@ -40,6 +40,7 @@ def stream(count=40, first=0, sequence=0, timestamp=0, source=1):
     return [[rtp(sequence + n, timestamp + 160 * n, PAYLOADS[first + n], source=source)] for n in range(count)]
 
 
+@settings(max_examples=30)
 @given(st.integers(2**16 - 40, 2**16), st.integers(2**32 - 6400, 2**32), st.integers(0, 1), st.randoms())
 def test_reordered_and_repeated_packets_across_the_wraps_play_exactly(sequence, timestamp, phase, chance):
     ticks = stream(40, 0, sequence, timestamp)

@@ -20,10 +20,12 @@ from contextcodec.server.telephony.sip.message import PHRASES, Headers, Message,
 from contextcodec.server.telephony.sip.stream import Port, Stream
 from contextcodec.server.telephony.sip.transactions import Transactions, key_of, sibling
 from contextcodec.streaming.arrays import Audio
+from contextcodec.streaming.talkspurts import Speech
 
 ALLOW = ("Allow", "INVITE, ACK, BYE, CANCEL, OPTIONS")
 SILENT_S = 60
-"""With no RTP for this long a call ends. On hold, where none is due, the peer is asked whether it still knows it."""
+"""With no RTP for this long a call ends. But a peer may be on hold, or be recording a message: if so, it is asked
+whether it still knows the call."""
 _SILENCE: Pcm = np.zeros(PACKET_SAMPLES, np.int16)
 _OWN_STATUSES = (405, 415, 420, 481, 491)
 """They speak of one hop's messages, so they would mislead the caller's."""
@@ -76,6 +78,7 @@ class SipLine(Line):
         self._unacknowledged: Message | None = None  # The INVITE whose 200 awaits its ACK.
         self._remote_cseq, self._heard_at, self._next_offer_at = -1, 0.0, 0.0
         self._answered = self._audible = self._over = self._offering = False
+        self._spoken_to = False  # Since `_heard_at`.
         self._held = False  # By the peer.
         self._holding = self._hold_offered = False  # For the other leg.
         endpoint.dialogs[self._id] = self
@@ -86,10 +89,14 @@ class SipLine(Line):
 
     def read(self) -> Pcm:
         if self._stream.poll() or not self._answered:
-            self._heard_at = self._transactions.now
+            self._heard_at, self._spoken_to = self._transactions.now, False
         pcm = self._stream.receiver.inlet.read(quiet=not self.suppressor.talking)
         # Music on hold would cross the link as noise. The far PBX plays its own.
         return _SILENCE if self._held else pcm
+
+    def hear(self, seat: int, speech: Speech) -> None:
+        self._spoken_to = True
+        super().hear(seat, speech)
 
     def tone(self) -> Audio | None:
         if self._stream.event_kind is None:
@@ -123,8 +130,8 @@ class SipLine(Line):
         if self._holding != self._hold_offered and idle and now >= self._next_offer_at:
             self._offer_hold()
         if now - self._heard_at > SILENT_S:
-            self._heard_at = now
-            if self._held or self._holding or not (self._stream.remote and self._stream.remote.sends):
+            listening, self._heard_at, self._spoken_to = self._spoken_to, now, False
+            if listening or self._held or self._holding or not (self._stream.remote and self._stream.remote.sends):
                 self._transactions.request(self._dialog.request("OPTIONS", []), self.address, self._check_alive)
             else:
                 self._fail(signals.NO_MEDIA)
