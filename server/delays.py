@@ -1,5 +1,6 @@
 """The stages of a frame's delay, and the spread of each: over the last seconds, and since the start."""
 
+import math
 from collections import deque
 from enum import StrEnum
 
@@ -32,6 +33,11 @@ class Stage(StrEnum):
 def framing_ms(packet_frames: int) -> int:
     """The time to fill a packet, and the codec's look-ahead."""
     return 40 * packet_frames + 20
+
+
+def combined_p99(stages: list[list[float]]) -> float:
+    """An estimate from each stage's percentiles. Their worst moments seldom meet, so the tails add as squares."""
+    return sum(p50 for p50, _, _ in stages) + math.hypot(*(p99 - p50 for p50, _, p99 in stages))
 
 
 class Spread:

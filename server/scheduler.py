@@ -39,7 +39,7 @@ class Lane:
 
     def __init__(self, mode: Mode, encoder: int, decoder: int, streams: float, enqueue: Callable[["Lane"], None]):
         self.mode, self.encoder, self.decoder, self.streams = mode, encoder, decoder, streams
-        self.frames = 0
+        self.frames, self.opened = 0, time.perf_counter()
         self.wait_s = self.step_s = 0.0
         """How long the latest frame waited for its step, and how long that took."""
         self.waiting_since = self.live_at = 0.0
@@ -201,7 +201,9 @@ class Scheduler:
             lane.frames += 1
             lane.wait_s, lane.step_s = started - lane.waiting_since, step_s
             lane.live_at = min(max(lane.live_at + paced_s, earliest), latest)
-        self._monitor.step(started, started + step_s, [lane.waiting_since for lane in lanes] if live else ())
+        # A call that has fallen behind is stepped with the files, and that is when its delay matters most.
+        calls = lanes if live else [lane for lane in lanes if lane.opened + lane.frames * self._frame_s < started]
+        self._monitor.step(started, started + step_s, [lane.waiting_since for lane in calls])
         for lane in lanes:
             if len(outputs := lane.outputs) < len(lane.inputs):
                 self._enqueue(lane)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from contextcodec import __version__
 from contextcodec.server.dashboard.faults import Fault, Trouble, cause_of, damaged_share, difference, fault_of
-from contextcodec.server.delays import DEADLINE_S, WINDOW, Stage
+from contextcodec.server.delays import DEADLINE_S, WINDOW, Stage, combined_p99
 from contextcodec.server.monitor import Monitor
 from contextcodec.server.records import Counts, Kind, Record
 
@@ -50,7 +50,7 @@ class Status:
         """For JSON. It has only the points that are later than `after`, in seconds since the start."""
         monitor, now = self._monitor, time.monotonic()
         delays = self._points[-1]["delays"] if self._points else {}
-        server_ms = sum(delays[stage][-1] for stage in _SERVER_STAGES if delays.get(stage))
+        server_ms = combined_p99([delays[stage] for stage in _SERVER_STAGES if delays.get(stage)])
         cause, suspects = cause_of(server_ms, self.troubles)
         faults, recent = dict(self.troubles), monitor.closes - self._closes[0]
 

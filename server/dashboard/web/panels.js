@@ -28,7 +28,12 @@ export const TRAFFIC = [
   {
     ...{ id: "rates", title: "Payload and wire rate", source: "estimated", least: 10 },
     note: "In kbit/s. Headers are calculated, without TLS",
-    lines: rates(0.008, { in: "payload_in", out: "payload_out", "wire in": "wire_in", "wire out": "wire_out" }),
+    lines: rates(0.008, {
+      "payload in": "payload_in",
+      "payload out": "payload_out",
+      "wire in": "wire_in",
+      "wire out": "wire_out",
+    }),
   },
   {
     ...{ id: "frames", title: "Lost, late and concealed", source: "measured", least: 2 },

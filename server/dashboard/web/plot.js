@@ -1,6 +1,6 @@
 // One panel: lines over the last minutes, and a legend with their values now or under the pointer.
 
-import { $, element, number, shape } from "./dom.js";
+import { $, duration, element, number, shape } from "./dom.js";
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [40, 4, 8, 18];
 
@@ -43,7 +43,7 @@ export class Plot {
     const lines = Object.entries(this.#spec.lines);
     const values = lines.map(([, read]) => points.map((point) => read(point) ?? null));
     const now = points.at(-1).time;
-    const span = [60, 120].find((seconds) => now - points[0].time <= seconds) ?? 300;
+    const span = Math.max(60, now - points[0].time);
     const top = roundUp(Math.max(this.#spec.least, 1.1 * Math.max(this.#mark, ...values.flat())));
     const x = (time) => width - RIGHT - ((now - time) / span) * (width - LEFT - RIGHT);
     const y = (value) => TOP + (1 - value / top) * (height - TOP - BOTTOM);
@@ -54,15 +54,15 @@ export class Plot {
       rule(value, "grid"),
       label(LEFT - 6, y(value) + 4, value.toLocaleString("en", { notation: "compact" }), "end"),
     ]);
-    shapes.push(label(LEFT, height - 2, `${span / 60} min ago`, ""), label(width - RIGHT, height - 2, "now", "end"));
+    shapes.push(label(LEFT, height - 2, `${duration(span)} ago`, ""), label(width - RIGHT, height - 2, "now", "end"));
     if (this.#mark) {
       const text = `${this.#mark} ms ${this.#spec.deadline}`;
       shapes.push(rule(this.#mark, "mark"), label(LEFT + 2, y(this.#mark) - 4, text, "mark"));
     }
     for (const [index, line] of [...values.entries()].reverse()) {
       const step = (value, at) => `${(line[at - 1] ?? null) === null ? "M" : "L"}${x(points[at].time)} ${y(value)}h0`;
-      const d = line.map((value, at) => (value === null || now - points[at].time > span ? "" : step(value, at)));
-      shapes.push(shape("path", { class: `line c${index}`, d: d.join("").replace(/^L/, "M") }));
+      const d = line.map((value, at) => (value === null ? "" : step(value, at)));
+      shapes.push(shape("path", { class: `line c${index}`, d: d.join("") }));
     }
     const under = this.#pointer === null ? -1 : points.findIndex((point) => x(point.time) >= this.#pointer);
     if (under >= 0) shapes.push(shape("path", { class: "cursor", d: `M${x(points[under].time)} ${TOP}V${y(0)}` }));

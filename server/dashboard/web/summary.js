@@ -17,7 +17,7 @@ export function showVerdict(tone, title, text) {
 }
 
 function verdict({ cause, worst, deadline_ms: deadline }) {
-  const here = `This server adds up to ${number(cause.server_ms, " ms")} at p99, of the ${deadline} ms allowed.`;
+  const here = `This server adds about ${number(cause.server_ms, " ms")} at p99, of the ${deadline} ms allowed.`;
   const fault = FAULTS[worst.find((call) => call.id === cause.call)?.fault]?.[1] ?? "has a fault";
   return {
     cpu: ["bad", "The CPU is too slow", `${here} Look for another busy process or a CPU limit, or add a replica.`],
