@@ -128,7 +128,7 @@ class _Line:
 
     def _write(self) -> None:
         while self._joined and self._link.writable and (message := self.member.outbox.take(self._layout)):
-            self._link.post(message)
+            self._link.post_bytes(message)
 
 
 def _profile(name: str) -> Profile:

@@ -43,10 +43,15 @@ class Link:
 
     def take(self) -> Message | None:
         """The next message, if one has come."""
-        if (data := self.wire.take()) is None:
-            return None
-        self.record.wire_in += wire_bytes(len(data), from_client=True)
-        self.record.payload_in += payload_bytes(data)
+        return None if (data := self.take_bytes()) is None else self.parse(data)
+
+    def take_bytes(self) -> bytes | None:
+        if (data := self.wire.take()) is not None:
+            self.record.wire_in += wire_bytes(len(data), from_client=True)
+            self.record.payload_in += payload_bytes(data)
+        return data
+
+    def parse(self, data: bytes) -> Message:
         return parse(data, self._bitrates)
 
     def post(self, message: Message) -> None:

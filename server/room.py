@@ -1,5 +1,6 @@
 """A room: who sits where, and which frames go to whom. It runs no model, and has no sockets and no clock."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from contextcodec.server.records import Record
 from contextcodec.streaming.packing import Layout
 from contextcodec.streaming.profiles import Profile
-from contextcodec.streaming.protocol import SEATS, Caller, Close, Control, Left, SessionError, Voice
+from contextcodec.streaming.protocol import SEATS, Caller, Close, Control, Left, SessionError, serialise
 from contextcodec.streaming.talkspurts import Packer, Speech, to_voice
 
 MAX_WAITING_PACKETS = 64
@@ -43,15 +44,22 @@ class Outbox:
         """Notices overtake packets, so a seat's old packets must not follow the news of its next caller."""
         self._packets = [packet for packet in self._packets if packet[0] != seat]
 
-    def take(self, layout: Layout) -> Control | Voice | None:
+    def take(self, layout: Layout) -> bytes | None:
+        """The next message, ready for the wire."""
         # That a caller has left is told only after their last words.
         for subject, notice in self._notices.items():
             if not isinstance(notice, Left) or all(seat != subject for seat, _ in self._packets):
-                return self._notices.pop(subject)
+                return serialise(self._notices.pop(subject))
         if not self._packets:
             return None
         seat, speech = self._packets.pop(0)
-        return to_voice(speech, seat, layout)
+        return _voice_bytes(speech, seat, layout)
+
+
+@functools.lru_cache(maxsize=SEATS)
+def _voice_bytes(speech: Speech, seat: int, layout: Layout) -> bytes:
+    """Listeners of one profile get the same packet one after another, so it is packed once."""
+    return serialise(to_voice(speech, seat, layout), layout.bitrates)
 
 
 @dataclass

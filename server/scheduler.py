@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from contextcodec.server.load import Load, busy
 from contextcodec.server.monitor import Monitor
+from contextcodec.streaming.arrays import from_pcm, to_pcm
 from contextcodec.streaming.bundle import Bundle
 from contextcodec.streaming.engine import DecoderBank, EncoderBank
 from contextcodec.streaming.protocol import Mode
@@ -31,7 +31,7 @@ _STREAMS = {Mode.ENCODE: 0.7, Mode.DECODE: 0.7, Mode.LOOPBACK: 1.0}
 _SAMPLE_S = 0.1
 _TIMED_ROWS, _TIMED_STEPS = 32, 8
 
-Answer: TypeAlias = Callable[[NDArray[Any] | Exception], None]
+Answer: TypeAlias = Callable[[list[Any] | Exception], None]
 
 
 class Lane:
@@ -39,12 +39,10 @@ class Lane:
 
     def __init__(self, mode: Mode, encoder: int, decoder: int, streams: float, enqueue: Callable[["Lane"], None]):
         self.mode, self.encoder, self.decoder, self.streams = mode, encoder, decoder, streams
-        self.frames, self.opened = 0, time.perf_counter()
-        self.wait_s = self.step_s = 0.0
-        """How long the latest frame waited for its step, and how long that took."""
         self.waiting_since = self.live_at = 0.0
-        self.inputs: NDArray[Any] = np.empty(0)
-        self.outputs: list[NDArray[Any]] = []
+        """`live_at` is the earliest time at which its next frame counts as live."""
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
         self.answer: Answer | None = None
         self._enqueue = enqueue
 
@@ -52,10 +50,11 @@ class Lane:
     def busy(self) -> bool:
         return self.answer is not None
 
-    def submit(self, run: NDArray[Any], answer: Answer) -> None:
+    def submit(self, run: list[Any], answer: Answer) -> None:
         """Run one or more frames: audio to frames, frames to audio or audio to audio, as the mode says.
 
-        `answer` gets the results, or what the engine raised. It may submit again, and must not raise.
+        A frame of audio is 16-bit bytes, and a coded one an integer. `answer` gets the results, or what the engine
+        raised. It may submit again, and must not raise.
         """
         self.inputs, self.outputs, self.answer = run, [], answer
         self._enqueue(self)
@@ -124,6 +123,7 @@ class Scheduler:
 
     def _enqueue(self, lane: Lane) -> None:
         lane.waiting_since = now = time.perf_counter()
+        # A frame that was behind another need not wait for the next live step, but joins it if no time was spare.
         if self._stepping or lane.live_at > now:
             self._spare.append(lane)
             self._plan()
@@ -148,9 +148,11 @@ class Scheduler:
                 handle.cancel()
         self._soon = self._timer = None
         now = time.perf_counter()
-        if self._live and self._gather_until - now < _TIMER_S:
+        gathered = self._gather_until - now < _TIMER_S
+        if gathered and self._spare:
             self._live.extend(lane for lane in self._spare if lane.live_at <= now)
             self._spare = deque(lane for lane in self._spare if lane.live_at > now)
+        if gathered and self._live:
             rows = math.ceil(len(self._live) / math.ceil(len(self._live) / LIVE_ROWS))
             if rows == len(self._live):
                 self._gather_until = now + _GATHER_S * min(self.load.share / _GATHER_SHARE, 1)
@@ -180,38 +182,33 @@ class Scheduler:
     def _advance(self, lanes: list[Lane]) -> None:
         """Add one output to each lane."""
         encoding, decoding, looping = ([lane for lane in lanes if lane.mode is mode] for mode in _STREAMS)
-        coded = np.array([lane.inputs[len(lane.outputs)] for lane in decoding], np.int64)
+        coded = [lane.inputs[len(lane.outputs)] for lane in decoding]
         if sources := encoding + looping:
-            audio = np.array([lane.inputs[len(lane.outputs)] for lane in sources])
-            frames = self._encoders.step([lane.encoder for lane in sources], audio)
-            for lane, frame in zip(encoding, frames[: len(encoding), None], strict=True):
+            pcm = np.frombuffer(b"".join([lane.inputs[len(lane.outputs)] for lane in sources]), "<i2")
+            audio = from_pcm(pcm).reshape(len(sources), -1)
+            frames = self._encoders.step([lane.encoder for lane in sources], audio).tolist()
+            for lane, frame in zip(encoding, frames, strict=False):
                 lane.outputs.append(frame)
-            coded = np.concatenate([coded, frames[len(encoding) :]])
+            coded += frames[len(encoding) :]
         if sinks := decoding + looping:
-            decoded = self._decoders.step([lane.decoder for lane in sinks], coded)
-            for lane, samples in zip(sinks, decoded[:, None], strict=True):
-                lane.outputs.append(samples)
+            decoded = self._decoders.step([lane.decoder for lane in sinks], np.array(coded, np.int64))
+            for lane, samples in zip(sinks, to_pcm(decoded), strict=True):
+                lane.outputs.append(samples.tobytes())
         self._monitor.frames_encoded += len(sources)
         self._monitor.frames_decoded += len(sinks)
 
     def _deliver(self, lanes: list[Lane], started: float, *, live: bool) -> None:
-        step_s, paced_s = time.perf_counter() - started, self._frame_s / _LIVE_PACE
-        earliest, latest = started - _CATCH_UP_S + paced_s, started + paced_s
+        self._monitor.step(started, time.perf_counter(), [lane.waiting_since for lane in lanes] if live else ())
+        paced_s = self._frame_s / _LIVE_PACE
         for lane in lanes:
-            lane.frames += 1
-            lane.wait_s, lane.step_s = started - lane.waiting_since, step_s
-            lane.live_at = min(max(lane.live_at + paced_s, earliest), latest)
-        # A call that has fallen behind is stepped with the files, and that is when its delay matters most.
-        calls = lanes if live else [lane for lane in lanes if lane.opened + lane.frames * self._frame_s < started]
-        self._monitor.step(started, started + step_s, [lane.waiting_since for lane in calls])
-        for lane in lanes:
-            if len(outputs := lane.outputs) < len(lane.inputs):
+            lane.live_at = min(max(lane.live_at, started - _CATCH_UP_S), started) + paced_s
+            if len(lane.outputs) < len(lane.inputs):
                 self._enqueue(lane)
             else:
-                _finish(lane, outputs[0] if len(outputs) == 1 else np.concatenate(outputs))
+                _finish(lane, lane.outputs)
 
 
-def _finish(lane: Lane, result: NDArray[Any] | Exception) -> None:
+def _finish(lane: Lane, result: list[Any] | Exception) -> None:
     answer, lane.answer = lane.answer, None
     if answer:
         answer(result)

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from fastapi import WebSocket
-from numpy.typing import NDArray
 
 from contextcodec.server.delays import framing_ms
 from contextcodec.server.door import Door, Visit
@@ -15,11 +14,13 @@ from contextcodec.server.monitor import Monitor
 from contextcodec.server.records import Kind
 from contextcodec.server.scheduler import Lane, Scheduler
 from contextcodec.server.settings import Settings
-from contextcodec.server.transcoders import TRANSCODERS, Transcoder
+from contextcodec.server.transcoders import TRANSCODERS, Pcm, Transcoder
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.protocol import (
+    HEADER_BYTES,
     MAX_PACKET_FRAMES,
     SAMPLE_RATES,
+    SAMPLES_HEADER,
     VERSION,
     Close,
     End,
@@ -33,7 +34,7 @@ from contextcodec.streaming.protocol import (
 )
 
 _PING_S = 2
-_RESAMPLING_STREAMS = 0.25
+_RESAMPLING_STREAMS = 0.6
 
 
 class Session:
@@ -42,8 +43,8 @@ class Session:
     def __init__(self, link: Link, lane: Lane, transcoder: Transcoder, monitor: Monitor) -> None:
         self.link, self.lane, self.transcoder = link, lane, transcoder
         self._monitor = monitor
-        self._runs: Iterator[NDArray[Any]] = iter(())
-        self._result: NDArray[Any] | Exception | None = None
+        self._runs: Iterator[list[Any]] = iter(())
+        self._result: list[Any] | Exception | None = None
         self._ending = False
 
     def pump(self) -> None:
@@ -52,7 +53,7 @@ class Session:
             result, self._result = self._result, None
             if isinstance(result, Exception):
                 raise result
-            link.post(self.transcoder.answer(result))
+            link.post_bytes(self.transcoder.answer(result))
             link.active_at = time.monotonic()
         while not self.lane.busy and link.writable:
             if (run := next(self._runs, None)) is not None:
@@ -61,12 +62,13 @@ class Session:
             elif self._ending:
                 self._finish()
                 return
-            elif (message := link.take()) is not None:
-                self._accept(message)
+            elif (data := link.take_bytes()) is not None:
+                whole_samples = data.startswith(SAMPLES_HEADER) and not len(data) % 2
+                self._accept(data[HEADER_BYTES:] if whole_samples else link.parse(data))
             else:
                 return
 
-    def _accept(self, message: Message) -> None:
+    def _accept(self, message: Pcm | Message) -> None:
         transcoder, record = self.transcoder, self.link.record
         self.link.active_at = time.monotonic()
         if isinstance(message, Ping):
@@ -81,13 +83,13 @@ class Session:
             record.concealed += transcoder.concealed - concealed
             record.late += transcoder.late - late
 
-    def _answer(self, result: NDArray[Any] | Exception) -> None:
+    def _answer(self, result: list[Any] | Exception) -> None:
         self._result = result
         self.link.wake()
 
     def _finish(self) -> None:
-        if len(tail := self.transcoder.tail()):
-            self.link.post(tail)
+        if tail := self.transcoder.tail():
+            self.link.post_bytes(SAMPLES_HEADER + tail)
         self.link.post(self.transcoder.summary())
         self.link.stop()
 

@@ -1,19 +1,23 @@
-"""What each mode of session does with its messages. The socket and the engine are somebody else's."""
+"""What each mode of session does with its messages. The socket and the engine are somebody else's.
+
+Audio stays as the wire's 16-bit bytes, which the scheduler converts a whole batch at a time. For one frame, each call
+of numpy would cost more than its arithmetic.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from contextcodec.streaming.arrays import NO_AUDIO, Audio, Frames
+from contextcodec.streaming.arrays import from_pcm, to_pcm
 from contextcodec.streaming.bundle import Manifest
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.framing import Aligner, Framer
+from contextcodec.streaming.framing import frames_for
 from contextcodec.streaming.packing import LOST, Layout
 from contextcodec.streaming.protocol import (
     MAX_PACKET_FRAMES,
+    SAMPLES_HEADER,
     Close,
     Done,
     End,
@@ -23,33 +27,53 @@ from contextcodec.streaming.protocol import (
     Packet,
     SessionError,
     frames_ahead,
+    serialise,
 )
 from contextcodec.streaming.resampling import Resampler
 
+Pcm: TypeAlias = bytes
+_SAMPLE_BYTES = 2
+
 
 class Transcoder(ABC):
-    """`accept` turns a message into runs of frames for the engine, and `answer` each run's result into a message."""
+    """`accept` turns a message into runs of frames for the engine, and `answer` each run's result into wire bytes."""
 
     def __init__(self, hello: Hello, manifest: Manifest, layout: Layout) -> None:
-        self.samples = self.frames = self.payload_bits = self.concealed = self.late = 0
+        self.samples = self.frames = self.concealed = self.late = 0
         self._hello, self._manifest, self._layout = hello, manifest, layout
 
     @abstractmethod
-    def accept(self, message: Message) -> Iterator[NDArray[Any]]: ...
+    def accept(self, message: Pcm | Message) -> Iterator[list[Any]]: ...
 
     @abstractmethod
-    def answer(self, result: NDArray[Any]) -> Message: ...
+    def answer(self, result: list[Any]) -> bytes: ...
 
-    def tail(self) -> Audio:
+    @abstractmethod
+    def payload_bits(self) -> int: ...
+
+    def tail(self) -> Pcm:
         """The samples still to send, once `End` has been accepted and answered."""
-        return NO_AUDIO
+        return b""
 
     def summary(self) -> Done:
-        return Done(self.samples, self.frames, self.payload_bits, self.concealed, self.late)
+        return Done(self.samples, self.frames, self.payload_bits(), self.concealed, self.late)
 
-    def _runs(self, frames: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    def _runs(self, frames: list[Any]) -> Iterator[list[Any]]:
         size = self._hello.frames_per_packet
+        if len(frames) == size:
+            return iter([frames])
         return (frames[start : start + size] for start in range(0, len(frames), size))
+
+
+class _PcmResampler:
+    def __init__(self, from_rate: int, to_rate: int) -> None:
+        self._resampler, self._needed = Resampler(from_rate, to_rate), from_rate != to_rate
+
+    def push(self, pcm: Pcm) -> Pcm:
+        return to_pcm(self._resampler.push(from_pcm(np.frombuffer(pcm, "<i2")))).tobytes() if self._needed else pcm
+
+    def flush(self) -> Pcm:
+        return to_pcm(self._resampler.flush()).tobytes()
 
 
 class _Playback:
@@ -57,51 +81,59 @@ class _Playback:
 
     def __init__(self, hello: Hello, manifest: Manifest) -> None:
         self.samples = 0
-        self._aligner, self._resampler = Aligner(manifest), Resampler(manifest.sample_rate, hello.sample_rate)
+        self._lag_bytes = _SAMPLE_BYTES * manifest.lag_samples
+        self._resampler = _PcmResampler(manifest.sample_rate, hello.sample_rate)
 
-    def push(self, decoded: Audio, length: int | None = None) -> Audio:
-        return self._count(self._resampler.push(self._aligner.push(decoded)), length)
+    def push(self, decoded: list[Pcm], length: int | None = None) -> Pcm:
+        """The next piece of the signal, which stops at `length` samples if that is known."""
+        pcm = b"".join(decoded)
+        if self._lag_bytes:
+            pcm, self._lag_bytes = pcm[self._lag_bytes :], max(self._lag_bytes - len(pcm), 0)
+        return self._count(self._resampler.push(pcm), length)
 
-    def flush(self, length: int | None = None) -> Audio:
+    def flush(self, length: int | None = None) -> Pcm:
         return self._count(self._resampler.flush(), length)
 
-    def _count(self, audio: Audio, length: int | None) -> Audio:
-        audio = audio[: None if length is None else length - self.samples]
-        self.samples += len(audio)
-        return audio
+    def _count(self, pcm: Pcm, length: int | None) -> Pcm:
+        pcm = pcm[: None if length is None else _SAMPLE_BYTES * (length - self.samples)]
+        self.samples += len(pcm) // _SAMPLE_BYTES
+        return pcm
 
 
 class _FromSamples(Transcoder):
     def __init__(self, hello: Hello, manifest: Manifest, layout: Layout) -> None:
         super().__init__(hello, manifest, layout)
         self._rate = layout.rate_index(hello.bitrate)
-        self._resampler, self._framer = Resampler(hello.sample_rate, manifest.sample_rate), Framer(manifest)
-        self._held = np.zeros((0, manifest.frame_samples), np.float32)
+        self._resampler = _PcmResampler(hello.sample_rate, manifest.sample_rate)
+        self._frame_bytes = _SAMPLE_BYTES * manifest.frame_samples
+        self._held = b""
+        """Less than a packet's frames."""
 
-    def accept(self, message: Message) -> Iterator[Audio]:
-        if isinstance(message, End):
-            last = [self._held, self._framer.push(self._resampler.flush()), self._framer.flush()]
-            return self._runs(np.concatenate(last))
-        if not isinstance(message, np.ndarray):
+    def accept(self, message: Pcm | Message) -> Iterator[list[Pcm]]:
+        size = self._frame_bytes
+        if isinstance(message, bytes):
+            self.samples += len(message) // _SAMPLE_BYTES
+            pcm = self._held + self._resampler.push(message)
+            whole = len(pcm) - len(pcm) % (size * self._hello.frames_per_packet)
+        elif isinstance(message, End):
+            pcm = self._held + self._resampler.flush()
+            samples = (self.frames * size + len(pcm)) // _SAMPLE_BYTES
+            whole = (frames_for(samples, self._manifest) - self.frames) * size
+            pcm = pcm.ljust(whole, b"\0")
+        else:
             raise SessionError(Close.BAD_MESSAGE, "this session takes samples, and then an end message")
-        self.samples += len(message)
-        frames = np.concatenate([self._held, self._framer.push(self._resampler.push(message))])
-        whole = len(frames) - len(frames) % self._hello.frames_per_packet
-        self._held = frames[whole:]
-        return self._runs(frames[:whole])
+        self._held = pcm[whole:]
+        return self._runs([pcm[start : start + size] for start in range(0, whole, size)])
 
-    def _count(self, frames: int) -> int:
-        """Count coded frames, and return the number of the first."""
-        first = self._hello.first_frame + self.frames
-        self.frames += frames
-        self.payload_bits += self._layout.bits(frames, first, self._rate)
-        return first
+    def payload_bits(self) -> int:
+        return self._layout.bits(self.frames, 0, self._rate)
 
 
 class Encoding(_FromSamples):
-    def answer(self, result: Frames) -> Packet:
-        first = self._count(len(result))
-        return Packet(first, self._hello.bitrate, self._layout.pack(result, first, self._rate))
+    def answer(self, result: list[int]) -> bytes:
+        first, self.frames = self.frames, self.frames + len(result)
+        payload = self._layout.pack(np.array(result, np.int64), first, self._rate)
+        return serialise(Packet(first, self._hello.bitrate, payload), self._layout.bitrates)
 
 
 class Loopback(_FromSamples):
@@ -109,20 +141,20 @@ class Loopback(_FromSamples):
         super().__init__(hello, manifest, layout)
         self._playback = _Playback(hello, manifest)
 
-    def answer(self, result: Audio) -> Audio:
-        self._count(len(result))
-        return self._playback.push(result, self.samples)
+    def answer(self, result: list[Pcm]) -> bytes:
+        self.frames += len(result)
+        return SAMPLES_HEADER + self._playback.push(result, self.samples)
 
-    def tail(self) -> Audio:
+    def tail(self) -> Pcm:
         return self._playback.flush(self.samples)
 
 
 class Decoding(Transcoder):
     def __init__(self, hello: Hello, manifest: Manifest, layout: Layout) -> None:
         super().__init__(hello, manifest, layout)
-        self._playback = _Playback(hello, manifest)
+        self._playback, self._bits = _Playback(hello, manifest), 0
 
-    def accept(self, message: Message) -> Iterator[Frames]:
+    def accept(self, message: Pcm | Message) -> Iterator[list[int]]:
         if isinstance(message, End):
             return iter(())
         if not isinstance(message, Packet):
@@ -139,13 +171,16 @@ class Decoding(Transcoder):
         self.concealed += missing
         self.late += late
         self.frames += missing + len(frames) - late
-        self.payload_bits += self._layout.bits(len(frames) - late, message.first_frame + late, rate)
-        return self._runs(np.concatenate([np.full(missing, LOST, np.int64), frames[late:]]))
+        self._bits += self._layout.bits(len(frames) - late, message.first_frame + late, rate)
+        return self._runs([LOST] * missing + frames[late:].tolist())
 
-    def answer(self, result: Audio) -> Audio:
-        return self._playback.push(result)
+    def answer(self, result: list[Pcm]) -> bytes:
+        return SAMPLES_HEADER + self._playback.push(result)
 
-    def tail(self) -> Audio:
+    def payload_bits(self) -> int:
+        return self._bits
+
+    def tail(self) -> Pcm:
         tail = self._playback.flush()
         self.samples = self._playback.samples
         return tail

@@ -6,7 +6,7 @@ from contextcodec.server.records import Kind, Record
 from contextcodec.server.room import MAX_WAITING_PACKETS, Member, Outbox, Room
 from contextcodec.streaming.packing import Layout
 from contextcodec.streaming.profiles import BY_NAME
-from contextcodec.streaming.protocol import Caller, Left, Voice
+from contextcodec.streaming.protocol import Caller, Left, Voice, parse
 from contextcodec.streaming.talkspurts import Speech, from_voice
 
 
@@ -29,7 +29,7 @@ class Scene:
                 self.room.speak(talker, speech, 0.04 * number)
 
     def messages(self, member):
-        return list(iter(lambda: member.outbox.take(self.layout), None))
+        return [parse(data, self.layout.bitrates) for data in iter(lambda: member.outbox.take(self.layout), None)]
 
     def heard(self, member):
         """Each seat's packets, as their frames."""

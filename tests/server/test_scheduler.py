@@ -1,21 +1,21 @@
 import asyncio
 from contextlib import ExitStack
 
-import numpy as np
 import pytest
 
 from contextcodec.server.monitor import Monitor
 from contextcodec.server.scheduler import SPARE_ROWS, Scheduler
+from contextcodec.streaming.arrays import to_pcm
 from contextcodec.streaming.protocol import Close, Mode, SessionError
 from tests.support import FRAME
 
-SILENCE = np.zeros((1, FRAME), np.float32)
+SILENCE = [bytes(2 * FRAME)]
 
 
 @pytest.fixture
 async def scheduler(bundle, monkeypatch):
     monkeypatch.setattr(Scheduler, "_warm_up", lambda _: 1e-5)
-    scheduler = Scheduler(bundle, 3 * SPARE_ROWS + 1, Monitor(bundle.manifest.id, 1))
+    scheduler = Scheduler(bundle, 100, Monitor(bundle.manifest.id, 1))
     task = asyncio.create_task(scheduler.run())
     yield scheduler
     task.cancel()
@@ -36,12 +36,13 @@ def process(lane, run):
 
 async def test_a_live_frame_goes_before_files_that_were_waiting(open_lane):
     live, *files = (open_lane() for _ in range(3 * SPARE_ROWS + 1))
-    await asyncio.gather(*(process(lane, SILENCE) for lane in files))
+    order = []
     for lane in files:
         lane.live_at = float("inf")
-        process(lane, SILENCE)
-    await process(live, SILENCE)
-    assert sum(lane.frames - 1 for lane in files) <= 2 * SPARE_ROWS
+        lane.submit(SILENCE, lambda _: order.append("file"))
+    live.submit(SILENCE, lambda _: order.append("live"))
+    await process(open_lane(), SILENCE)
+    assert order[0] == "live"
 
 
 async def test_a_lane_at_full_speed_is_live_no_faster_than_real_time(scheduler, open_lane, monkeypatch):
@@ -55,12 +56,12 @@ async def test_a_lane_at_full_speed_is_live_no_faster_than_real_time(scheduler, 
 
 
 async def test_a_closed_lane_s_frames_never_reach_the_next_owner_of_its_rows(scheduler, open_lane, speech):
-    run = speech[8000 : 8000 + 8 * FRAME].reshape(-1, FRAME)
+    run = [frame.tobytes() for frame in to_pcm(speech[8000 : 8000 + 8 * FRAME]).reshape(-1, FRAME)]
     expected = await process(open_lane(Mode.LOOPBACK), run)
     with scheduler.lane(Mode.LOOPBACK, 1000, 0) as lane:
         abandoned = process(lane, run[::-1])
         await asyncio.sleep(0)
-    np.testing.assert_array_equal(await process(open_lane(Mode.LOOPBACK), run), expected)
+    assert await process(open_lane(Mode.LOOPBACK), run) == expected
     assert not abandoned.done()
 
 
@@ -71,3 +72,13 @@ async def test_lanes_are_refused_by_load_before_they_have_sent_anything(schedule
         [open_lane(Mode.LOOPBACK) for _ in range(10)]
     assert refusal.value.code is Close.BUSY
     assert scheduler.full
+
+
+async def test_calls_that_have_all_fallen_behind_catch_up_in_full_steps_that_count_as_load(
+    scheduler, open_lane, monkeypatch
+):
+    counted, lanes = [], [open_lane(Mode.LOOPBACK) for _ in range(2 * SPARE_ROWS)]
+    monkeypatch.setattr("contextcodec.server.scheduler._GATHER_S", 0)
+    monkeypatch.setattr(scheduler.load, "count_step", lambda _wall, _cpu, frames: counted.append(frames))
+    await asyncio.gather(*(process(lane, 4 * SILENCE) for lane in lanes))
+    assert counted == 4 * [len(lanes)]
