@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
@@ -96,6 +97,9 @@ class Server:
         if hasattr(socket, "TCP_USER_TIMEOUT"):
             # Closing waits for unsent data, so a peer that never reads would otherwise hold its socket for ever.
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_TIMEOUT_MS)
+        if sys.platform == "linux":
+            # BBR, where it is the default, holds small packets back on a long link. Linux always has Reno.
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
         self.url = f"ws://{host}:{self._socket.getsockname()[1]}"
 
     def run(self) -> None:
