@@ -19,6 +19,7 @@ from contextcodec.server.page import add_page
 from contextcodec.server.scheduler import Scheduler
 from contextcodec.server.sessions import Sessions
 from contextcodec.server.settings import Settings
+from contextcodec.server.turnstile import Turnstile
 from contextcodec.streaming.bundle import find_bundle
 from contextcodec.streaming.protocol import Mode
 
@@ -55,6 +56,7 @@ def create_app(settings: Settings) -> FastAPI:
         return "warming up" if not scheduler.warm else "full" if scheduler.full else "ready"
 
     app = FastAPI(title="contextcodec", lifespan=lifespan, openapi_url=None)
+    app.state.turnstile = Turnstile(scheduler.load)
     app.state.drain = door.drain
     dashboard = Dashboard(app, monitor, gate, state)
 

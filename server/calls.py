@@ -67,6 +67,7 @@ class Calls:
                 await line.run(granted, self._settings.heartbeat_timeout_s)
             finally:
                 room.leave(line.member)
+                del line.member  # The two hold each other.
                 self.callers -= 1
                 if not room.members and self.rooms.get(name) is room:
                     del self.rooms[name]

@@ -30,7 +30,8 @@ class Link:
         """The pump sets this to show that the client is alive."""
         self._bitrates, self.record = bitrates, record
         self._pump: Callable[[], None] | None = None
-        self._ended: asyncio.Future[None] | None = None
+        self._ended: asyncio.Future[bool] | None = None
+        """Whether `run` ends well."""
         self._error: Exception | None = None
         self._pumping = False
         self.wire.wake, self.wire.on_throttle = self.wake, self._count_throttle
@@ -72,14 +73,13 @@ class Link:
         ended = self._ended
         try:
             self.wake()
-            while not ended.done():
+            while not (ended.done() and ended.result()):
                 if self._error:
                     raise self._error
                 left_s = None if patience_s is None else self.active_at + patience_s - time.monotonic()
                 if left_s is not None and left_s <= 0:
                     raise TimeoutError
                 await asyncio.wait([ended], timeout=left_s)
-            ended.result()
         finally:
             self._pump = self._ended = None
 
@@ -98,10 +98,7 @@ class Link:
         """End `run`. An error also ends any later one, and so the connection."""
         self._pump, self._error = None, self._error or error
         if self._ended and not self._ended.done():
-            if error:
-                self._ended.set_exception(error)
-            else:
-                self._ended.set_result(None)
+            self._ended.set_result(error is None)
 
     async def receive(self) -> Message:
         messages: list[Message] = []
@@ -122,6 +119,7 @@ class Link:
         self.post(message)
 
     async def close(self, code: Close, reason: str) -> None:
+        self._error = None  # Its traceback leads back here, and would keep the whole session for the collector.
         if not self._disconnection.done():
             with suppress(*_SEND_FAILURES, TimeoutError):
                 async with asyncio.timeout(_CLOSE_TIMEOUT_S):

@@ -71,7 +71,7 @@ class Server:
         config = uvicorn.Config(
             app,
             http=partial(_Http, settings.handshake_timeout_s),  # type: ignore[arg-type]
-            ws=Wire,
+            ws=partial(Wire, app.state.turnstile),  # type: ignore[arg-type]
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,  # It makes a frame of 5 bytes into 7.
             # Pings keep proxies open. A pong can wait behind minutes of a file's audio, so none is demanded:

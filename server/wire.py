@@ -14,6 +14,7 @@ from websockets.frames import Frame
 from websockets.http11 import Request
 from websockets.protocol import OPEN
 
+from contextcodec.server.turnstile import Turnstile
 from contextcodec.streaming.protocol import Close, SessionError
 
 EXTENSION = "contextcodec.wire"
@@ -25,15 +26,20 @@ _UNPARSED_BYTES = 16384
 """With this much waiting, the socket is not read."""
 
 
+def _nothing(*_: object) -> None:
+    pass
+
+
 class Wire(WebSocketsSansIOProtocol):
     """Input is parsed only when it is asked for, and no faster than `messages_a_second`. Pings count as messages."""
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self.wake: Callable[[], None] = lambda: None
+    def __init__(self, turnstile: Turnstile, **options: Any) -> None:
+        super().__init__(**options)
+        self._turnstile, self._request = turnstile, b""
+        self.wake: Callable[[], None] = _nothing
         """Called when there may be something to take, or room to write again."""
-        self.on_throttle: Callable[[], None] = lambda: None
-        self._on_round_trip: Callable[[float], None] = lambda _seconds: None
+        self.on_throttle: Callable[[], None] = _nothing
+        self._on_round_trip: Callable[[float], None] = _nothing
         self.messages_a_second = MESSAGES_A_SECOND
         self._unparsed = bytearray()
         self._messages: deque[bytes | None] = deque()
@@ -76,6 +82,10 @@ class Wire(WebSocketsSansIOProtocol):
         self._messages.clear()
         self.take()
 
+    def _shake_hands(self) -> None:
+        if not self.transport.is_closing():
+            super().data_received(self._request)
+
     def _throttle(self) -> bool:
         now = time.monotonic()
         self._debt, self._debt_at = max(self._debt - (now - self._debt_at) * self.messages_a_second, 0), now
@@ -97,14 +107,24 @@ class Wire(WebSocketsSansIOProtocol):
             self.scope["extensions"][EXTENSION] = {"wire": self}
 
     def data_received(self, data: bytes) -> None:
-        if not self.handshake_initiated:
-            super().data_received(data)
+        if not self._request:  # uvicorn passes on the whole request at once.
+            self._request = data
+            if not self._turnstile.enter(self._shake_hands):
+                self.transport.write(self.conn.reject(503, "too many clients are connecting\n").serialize())
+                self.transport.close()
             return
         self._unparsed += data
         self.wake()
         if len(self._unparsed) >= _UNPARSED_BYTES and not self.read_paused and not self.transport.is_closing():
             self.read_paused = True
             self.transport.pause_reading()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._turnstile.leave(self._shake_hands)
+        # Without these cycles, all is freed now, and not in one long collection for hundreds of connections.
+        self.wake = self.on_throttle = self._on_round_trip = _nothing
+        self.conn.parser.close()
 
     def handle_events(self) -> None:
         self._debt += len(self.conn.events)

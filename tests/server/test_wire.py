@@ -7,12 +7,14 @@ import msgpack
 import numpy as np
 import pytest
 from websockets.asyncio.client import connect
+from websockets.exceptions import InvalidStatus
 from websockets.frames import Frame, Opcode
 
 from contextcodec import roundtrip
+from contextcodec.server import turnstile
 from contextcodec.server.wire import BURST_MESSAGES, MESSAGES_A_SECOND
 from contextcodec.streaming.arrays import from_pcm, to_pcm
-from tests.support import PCM_STEP
+from tests.support import PCM_STEP, http_get, serving
 
 HELLO, END = msgpack.packb({"type": "hello", "version": 1}), msgpack.packb({"type": "end"})
 
@@ -47,3 +49,18 @@ async def test_a_flood_is_slowed_to_the_limit_and_what_follows_it_is_kept(server
     assert msgpack.unpackb(answers[-1])["samples"] == 10
     in_one_slice = 350
     assert time.monotonic() - started > (1000 - BURST_MESSAGES - in_one_slice) / MESSAGES_A_SECOND
+
+
+async def test_a_crowd_s_handshakes_take_turns_and_the_overflow_is_told_to_come_back(monkeypatch):
+    monkeypatch.setattr(turnstile, "MAX_WAITING", 2)
+    monkeypatch.setattr(turnstile, "_GAP_S", 0.4)
+    with serving() as url:
+        await asyncio.to_thread(http_get, url, "/healthz")
+        started = time.monotonic()
+        tries = await asyncio.gather(
+            *(connect(f"{url}/v1/encode", proxy=None) for _ in range(8)), return_exceptions=True
+        )
+        refused = [error.response.status_code for error in tries if isinstance(error, InvalidStatus)]
+        assert time.monotonic() - started > 0.79
+        assert refused in ([503] * 5, [503] * 4)
+        await asyncio.gather(*(socket.close() for socket in tries if not isinstance(socket, Exception)))
