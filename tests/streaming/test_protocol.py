@@ -4,7 +4,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from contextcodec.streaming.protocol import Close, End, Hello, Packet, SessionError, frames_ahead, parse, serialise
+from contextcodec.streaming.protocol import (
+    Close,
+    End,
+    Hello,
+    Packet,
+    Ping,
+    Report,
+    SessionError,
+    frames_ahead,
+    parse,
+    serialise,
+)
 
 BITRATES = [500, 1000]
 
@@ -61,3 +72,15 @@ def test_any_reason_fits_a_close_frame_and_a_log_line(text):
     reason = str(SessionError(Close.BAD_MESSAGE, text))
     assert len(reason.encode()) <= 123
     assert reason.isprintable()
+
+
+def test_a_report_is_small_and_may_be_short_long_or_too_large():
+    assert len(serialise(Ping(1, Report(600, 560, 50, 1, 1, 0)))) - len(serialise(Ping(1))) <= 18
+    for figures, report in (([7], Report(7)), ([2**40, 1, 2, 3, 4, 5, "new"], Report(65535, 1, 2, 3, 4, 5))):
+        assert parse(msgpack.packb({"type": "ping", "number": 1, "report": figures})) == Ping(1, report)
+
+
+@pytest.mark.parametrize("figures", [[], [-1], [1.5], [True], [None], "12", {"a": 1}])
+def test_a_report_of_anything_but_whole_numbers_is_refused(figures):
+    with pytest.raises(SessionError, match="report"):
+        parse(msgpack.packb({"type": "ping", "number": 1, "report": figures}))
