@@ -34,6 +34,8 @@ from contextcodec.streaming.talkspurts import from_voice
 
 MESSAGES_A_SECOND, CONTROL_COST = 200, 20
 """A caller's socket is read no faster. A control message counts as many, since it may go to the whole room."""
+_ROUTE_SHARE = 0.0003
+"""The share of a core that it takes to read one talker, or to pass one on to one listener."""
 _KEY_LENGTHS = range(16, 65)
 _JOINERS = "\u200c\u200d"  # Invisible, but Persian, Indic scripts and emoji are spelt with them.
 
@@ -56,8 +58,9 @@ class Calls:
             if not room.holder(join.caller):
                 if self.callers >= self._settings.max_callers:
                     raise busy("the server has all the callers that it can take")
-                if self._load.full:
-                    raise busy("the server has no room for another caller")
+                if not room.members and self._load.full:  # Load never keeps the rest of a call's party out.
+                    raise busy("the server has no room for another call")
+                self._load.expect(_ROUTE_SHARE * (1 + 2 * len(room.members)))
             line = _Line(visit, room, join, self._layout, self._monitor)
             room.enter(line.member)
             self.rooms[name] = room

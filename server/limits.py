@@ -1,6 +1,7 @@
 """What one client may take: connections and rooms."""
 
 import ipaddress
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,17 @@ from starlette.requests import HTTPConnection
 from contextcodec.server.access import is_forwarded
 from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.protocol import Close, SessionError
+
+
+def allow_sockets(count: int) -> None:
+    """Raise this process's limit on open files, as far as the system lets it. It is often 1024, and 256 on macOS."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = count if hard == resource.RLIM_INFINITY else min(count, hard)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def client_of(connection: HTTPConnection) -> str | None:

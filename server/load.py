@@ -54,6 +54,10 @@ class Load:
         """Take the engine's time to encode and decode one frame, in a batch."""
         self._stream_share = (engine_s * _MARGIN + _SOCKET_S) / self._frame_s
 
+    def expect(self, share: float) -> None:
+        """Count work that is about to begin and has no booking. The guess fades as fast as the real cost shows."""
+        self._busy += share
+
     def count_step(self, wall_s: float, cpu_s: float, live_frames: float) -> None:
         """A step with no live frames only used time that was to spare."""
         self._step_wall_s += wall_s

@@ -15,6 +15,7 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from contextcodec.server.app import create_app
+from contextcodec.server.limits import allow_sockets
 from contextcodec.server.settings import Settings
 from contextcodec.server.wire import Wire
 from contextcodec.streaming.errors import CodecError
@@ -83,6 +84,7 @@ class Server:
             log_config=None,
             log_level="warning",
         )
+        allow_sockets(settings.max_sessions + settings.max_callers + config.backlog)
         self._uvicorn = _Uvicorn(config, app.state.drain)
         ipv6 = ":" in settings.host
         host = f"[{settings.host}]" if ipv6 else settings.host

@@ -91,8 +91,10 @@ class Socket(asyncio.Protocol):
             self.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        close = self._core.close_rcvd
-        self.error = SessionError(Close(close and close.code), (close and close.reason) or "the connection was lost")
+        code, reason = Close.VANISHED, ""
+        if close := self._core.close_rcvd:
+            code, reason = Close(close.code), close.reason
+        self.error = SessionError(code, reason or "the connection was lost")
         self._greeted(self.error)
 
     def _greeted(self, answer: bytes | SessionError) -> None:

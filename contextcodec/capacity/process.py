@@ -32,11 +32,11 @@ class ServerProcess:
 
     @property
     def cpu_s(self) -> float:
-        return sum(self.process.cpu_times()[:2])
+        return float(sum(self.process.cpu_times()[:2]))
 
     @property
     def memory_mb(self) -> float:
-        return self.process.memory_info().rss / 1e6
+        return float(self.process.memory_info().rss) / 1e6
 
 
 @contextmanager

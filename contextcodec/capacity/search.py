@@ -12,11 +12,13 @@ from uvicorn.loops.auto import auto_loop_factory
 from contextcodec.capacity.clients import Workload
 from contextcodec.capacity.crowd import Crowd, Trial
 from contextcodec.capacity.process import ServerProcess
+from contextcodec.server.limits import allow_sockets
 
 Result = TypeVar("Result")
 Limit = Literal["delay", "admission", "generator", "request"]
 
 _FIRST_CLIENTS = 16
+_OTHER_FILES = 100
 _RESOLUTION = 0.04
 _GROWING_SHARE = 0.25
 """A trial on the way up is this much shorter. Only one of full length can be the result."""
@@ -71,6 +73,7 @@ async def find_capacity(
     """Double the clients until the server is late or refuses, or there are `most`. Then narrow the gap."""
     idle_mb, step, trials = server.memory_mb, workload.party_size, list[ServerTrial]()
     limit: Limit = "request"
+    allow_sockets(most + _OTHER_FILES)
     async with Crowd(workload) as crowd:
 
         async def passes(clients: int, seconds: float) -> bool:

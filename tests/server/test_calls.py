@@ -7,6 +7,7 @@ import pytest
 
 from contextcodec.client.channel import open_channel
 from contextcodec.server.link import Link
+from contextcodec.server.load import Load
 from contextcodec.streaming.protocol import (
     Caller,
     Close,
@@ -158,3 +159,19 @@ async def test_a_listener_whose_socket_is_stuck_holds_nobody_back(join, monkeypa
         packet = Packet(4 * number + 1, 1000, b"hello")
         await talker.send(Voice(0, packet))
         assert await next_of(listener, Voice) == Voice(1, packet)
+
+
+async def test_a_server_at_its_full_load_opens_no_room_but_lets_a_call_s_party_in(join, monkeypatch):
+    await join()
+    monkeypatch.setattr(Load, "full", True)
+    assert await refusal(join(room="echo")) is Close.BUSY
+    assert (await next_of(await join(), Caller)).seat == 0
+
+
+async def test_control_messages_are_read_at_ten_a_second_after_a_burst(join):
+    caller, clock = await join(), asyncio.get_running_loop().time
+    started = clock()
+    for number in range(18):
+        await caller.send(Ping(number))
+        assert (await next_of(caller, Pong)).number == number
+    assert clock() - started > 0.5

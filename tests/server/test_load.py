@@ -68,3 +68,11 @@ def test_a_place_is_free_as_soon_as_a_session_leaves():
     assert load.full
     load.booked -= 1
     assert not load.full
+
+
+def test_expected_work_is_counted_once_from_before_it_begins():
+    load = load_of(1e-4)
+    load.expect(0.4)
+    for _ in range(5):
+        assert load.share == pytest.approx(0.4)
+        live(load, 1, 0, other=0.4)
