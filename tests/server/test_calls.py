@@ -1,5 +1,6 @@
 """Rooms over real sockets."""
 
+import asyncio
 import secrets
 from contextlib import AsyncExitStack
 
