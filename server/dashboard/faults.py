@@ -11,7 +11,7 @@ _SILENT_S = 5
 """A caller pings every 2 s, or on a longer round trip, once for each."""
 _QUEUE_MS = 250
 """Over the call's own best round trip, so that a satellite's steady delay is no fault."""
-_DAMAGED_SHARE, _DAMAGED_FRAMES = 0.03, 5
+_CHOPPY_SHARE, _CHOPPY_FRAMES = 0.03, 5
 _UNHEARD_BYTES = 250
 """Two seconds of speech at 1000 bit/s."""
 
@@ -61,8 +61,9 @@ def fault_of(record: Record, first: Counts, middle: Counts, last: Counts, now: f
     sent_speech = record.kind is Kind.ROOM and middle.payload_out - first.payload_out > _UNHEARD_BYTES
     if sent_speech and trips and last.played == first.played:
         return Fault.NOT_PLAYING
-    damaged = last.concealed + last.lost - first.concealed - first.lost
-    if damaged >= _DAMAGED_FRAMES and damaged_share(difference(last, first)) > _DAMAGED_SHARE:
+    # Lost frames are left out: most are pauses, which a healthy call skips to shed delay.
+    concealed = last.concealed - first.concealed
+    if concealed >= _CHOPPY_FRAMES and concealed > _CHOPPY_SHARE * (concealed + last.played - first.played):
         return Fault.CHOPPY
     return None
 

@@ -57,6 +57,7 @@ def test_a_round_trip_that_waited_for_this_server_is_not_the_networks(monkeypatc
         ([20], 0, {"throttles": 1}, Fault.TOO_FAST),
         ([20], 0, {"payload_out": 1250}, Fault.NOT_PLAYING),
         ([], 0, {"payload_out": 1250}, None),
+        ([20], 0, {"played": 230, "lost": 20}, None),
         ([20], 0, {"played": 230, "concealed": 20}, Fault.CHOPPY),
     ],
 )

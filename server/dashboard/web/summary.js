@@ -7,7 +7,7 @@ const FAULTS = {
   queueing: ["Link queueing", "has a round trip far above its own best"],
   too_fast: ["Sending too fast", "is sending faster than real time"],
   not_playing: ["Playing nothing", "is being sent speech, and plays none of it"],
-  choppy: ["Choppy", "is losing or concealing frames"],
+  choppy: ["Choppy", "is concealing frames that did not come in time"],
 };
 
 export function showVerdict(tone, title, text) {
