@@ -38,13 +38,11 @@ def _call(setup: Rig, scripts: list[Script], *, far: bool) -> tuple[Terminal, Te
     return setup.call("near", scripts[0], far=False), setup.call("far", scripts[1], far=far)
 
 
-def _report(*callers: Terminal, near_speed: float = 1) -> None:
-    """`near_speed` is the rate of the first caller's clock."""
+def _report(*callers: Terminal) -> None:
     heard = [caller.heard() for caller in callers]
     for name, listener, talker, audio in zip(("to near", "to far"), callers, callers[::-1], heard, strict=True):
         profiles = Counter(found for _, line in listener.lines for found in re.findall(r"auto:(\w+)", line))
-        slowness = near_speed if listener is callers[0] else 1 / near_speed
-        print(f"{name}: {summarise(score(talker.script, audio, listener.started - talker.started, slowness=slowness))}")
+        print(f"{name}: {summarise(score(talker.script, audio, listener.started - talker.started))}")
         print(f"  {listener.lines[-2][1]} Seconds in each profile: {dict(profiles)}.")
 
 
@@ -147,21 +145,27 @@ def restart(setup: Rig, speech: Path, seconds: float) -> None:
         )
 
 
-def _drift(setup: Rig, speech: Path, seconds: float, speed: float) -> None:
-    """The near caller's clocks run at another speed, by libfaketime. So each end hears the drift in one direction."""
+def drift(setup: Rig, speech: Path, seconds: float) -> None:
+    """Two talkers take turns, with clocks that libfaketime makes fast and slow. The far caller listens to both."""
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
     if not library:
         raise SystemExit("this scenario needs libfaketime")
-    setup.extra_env["near"] = {"LD_PRELOAD": str(library), "FAKETIME": f"+0 x{speed}"}
-    _report(*_two_way(setup, speech, seconds, far=False, before_s=6, after_s=8), near_speed=speed)
-
-
-def fast_clock(setup: Rig, speech: Path, seconds: float) -> None:
-    _drift(setup, speech, seconds, 1.001)
-
-
-def slow_clock(setup: Rig, speech: Path, seconds: float) -> None:
-    _drift(setup, speech, seconds, 0.999)
+    whole, speeds, callers = make_script(speech, seconds, before_s=10, after_s=8), {"fast": 1.001, "slow": 0.999}, {}
+    hiss = whole.audio[: whole.spans[0][0]]
+    for turn, (name, speed) in enumerate(speeds.items()):
+        script = Script(np.resize(hiss, round(speed * len(whole.audio))), [])
+        for start, end in whole.spans[turn::2]:
+            script.spans.append((at := round(speed * start), at + end - start))
+            script.audio[at : at + end - start] = whole.audio[start:end]
+        setup.extra_env[name] = {"LD_PRELOAD": str(library), "FAKETIME": f"+0 x{speed}"}
+        callers[name] = setup.call(name, script, far=False)
+    callers["far"] = setup.call("far", Script(np.resize(hiss[::-1], len(whole.audio)), []), far=False)
+    for (name, listener), audio in zip(callers.items(), [caller.heard() for caller in callers.values()], strict=True):
+        for other in sorted(speeds.keys() - {name}):
+            talker, slowness = callers[other], speeds.get(name, 1) / speeds[other]
+            scores = score(talker.script, audio, listener.started - talker.started, 1.5, slowness)
+            print(f"{other} to {name}: {summarise(scores)}")
+        print(f"  {listener.lines[-2][1]}")
 
 
 def deaf(setup: Rig, speech: Path, seconds: float) -> None:
@@ -185,8 +189,7 @@ SCENARIOS = {
     thin_stall: 100,
     mute: 90,
     restart: 40,
-    fast_clock: 1800,
-    slow_clock: 1800,
+    drift: 1800,
     deaf: 60,
 }
 
