@@ -80,7 +80,7 @@ class Call:
         self._unseat_all()
         first = not self.started.is_set()
         self._on_news(f"{'Joined' if first else 'Rejoined'} the room as call {joined.call}.")
-        if first and self._link.room != ECHO and not self._link.key:
+        if first and self._link.room != ECHO and joined.key != self._link.key:
             self._on_news(f"Share this link: {dataclasses.replace(self._link, key=joined.key).page}")
         self._down = False
         self.started.set()
