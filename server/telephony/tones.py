@@ -24,7 +24,10 @@ _AMPLITUDE = 0.22
 
 def find_keys(windows: Audio) -> tuple[NDArray[np.str_], NDArray[np.bool_]]:
     """The key that sounds in each of `windows` [count, WINDOW], or an empty string; and whether it sounds alone."""
-    probes = np.square(windows @ _PROBES).reshape(-1, 2, len(_TUNINGS), 2, 4).sum(axis=1).max(axis=1)
+    tuned = np.square(windows @ _PROBES).reshape(-1, 2, len(_TUNINGS), 2, 4).sum(axis=1)
+    probes, tunings = tuned.max(axis=1), tuned.max(axis=3).argmax(axis=1)
+    # No two of the tones are harmonics of one pitch, so a voice fits a pair best with one sharp and the other flat.
+    alike = np.abs(tunings[:, 0] - tunings[:, 1]) < len(_TUNINGS) - 1
     ranked = np.sort(probes, axis=2)
     best, second = ranked[..., -1], ranked[..., -2]
     weaker, stronger = best.min(axis=1), best.max(axis=1)
@@ -34,7 +37,7 @@ def find_keys(windows: Audio) -> tuple[NDArray[np.str_], NDArray[np.bool_]]:
         & (weaker > np.maximum(_MIN_ENERGY, stronger / _MAX_TWIST))
         & (best > _MIN_CONTRAST * second).all(axis=1)
     )
-    return np.where(found, np.array(list(_GRID))[probes.argmax(axis=2) @ (4, 1)], ""), found & (share > _PURE)
+    return np.where(found, np.array(list(_GRID))[probes.argmax(axis=2) @ (4, 1)], ""), found & alike & (share > _PURE)
 
 
 def _sines(hz: NDArray[np.int64], start: int, count: int) -> Audio:
