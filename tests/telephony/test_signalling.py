@@ -305,3 +305,13 @@ def test_a_caller_id_stays_in_its_header(world, caller, shown):
     assert invite["From"].startswith(f"{shown}192.0.2.20:5060>;tag=")
     names = "Via Max-Forwards From To Call-ID Contact Allow CSeq Content-Type Content-Length"
     assert " ".join(line.partition(":")[0] for line in invite.lines) == names
+
+
+def test_an_ack_with_the_wrong_tag_leaves_no_call_behind(world):
+    world.a.invite("600")
+    world.a.expect(200)
+    world.a.remote += "x"
+    world.a.request("ACK")
+    world.now += 32
+    world.a.reply(world.a.expect("BYE"), 200)
+    world.assert_nothing_lingers()

@@ -18,7 +18,7 @@ from contextcodec.server.telephony.signals import Answer, Dial, HangUp, Hold, Re
 from contextcodec.server.telephony.sip.dialog import Dialog, new_tag
 from contextcodec.server.telephony.sip.message import PHRASES, Headers, Message, format_party, response_to, uri_of
 from contextcodec.server.telephony.sip.stream import Port, Stream
-from contextcodec.server.telephony.sip.transactions import Transactions, key_of, sibling
+from contextcodec.server.telephony.sip.transactions import TIMEOUT_S, Transactions, key_of, sibling
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.talkspurts import Speech
 
@@ -76,7 +76,8 @@ class SipLine(Line):
         self._stroke: Stroke | None = None
         self._why: HangUp | None = None  # Why the call is over, if the peer has yet to be told.
         self._unacknowledged: Message | None = None  # The INVITE whose 200 awaits its ACK.
-        self._remote_cseq, self._heard_at, self._next_offer_at = -1, 0.0, 0.0
+        self._remote_cseq = -1
+        self._heard_at = self._next_offer_at = self._ack_due = 0.0
         self._answered = self._audible = self._over = self._offering = False
         self._spoken_to = False  # Since `_heard_at`.
         self._held = False  # By the peer.
@@ -124,6 +125,9 @@ class SipLine(Line):
             self._forget()
 
     def tick(self, now: float) -> None:
+        if self._unacknowledged and now >= self._ack_due:
+            self._settle()
+            self._fail(signals.PEER_SILENT)
         if self._over or not self._answered:
             return
         idle = not (self._offering or self._unacknowledged)
@@ -173,9 +177,8 @@ class SipLine(Line):
 
     def _accept(self, invite: Message, body: bytes) -> None:
         headers = [*self._endpoint.contact, *(("Record-Route", route) for route in invite.items("record-route"))]
-        self._unacknowledged = invite
-        response = response_to(invite, 200, self._tag, headers, body)
-        self._transactions.respond(response, self.address, lambda: self._on_no_ack(invite))
+        self._unacknowledged, self._ack_due = invite, self._transactions.now + TIMEOUT_S
+        self._respond(invite, 200, headers, body)
 
     def _settle(self) -> None:
         """A BYE may not overtake the ACK: RFC 3261, section 15."""
@@ -183,11 +186,6 @@ class SipLine(Line):
         if self._why:
             self._bye(self._dialog, self._why)
             self._forget()
-
-    def _on_no_ack(self, invite: Message) -> None:
-        if self._unacknowledged is invite:
-            self._settle()
-            self._fail(signals.PEER_SILENT)
 
     def _on_ack(self, ack: Message) -> None:
         invite = self._unacknowledged

@@ -127,13 +127,13 @@ class Transactions:
     def has_answered(self, cancel: Message) -> bool:
         return key_of(cancel, "INVITE") in self._answers
 
-    def respond(self, response: Message, address: Address, on_no_ack: Callable[[], None] = lambda: None) -> None:
+    def respond(self, response: Message, address: Address) -> None:
         key, data = key_of(response), bytes(response)
         self._answers[key] = data, address
         self._remember(key)
         repeated = response.status == 200 or (response.status > 200 and len(self._repeats) < _MAX_REPEATS)
         if response.method == "INVITE" and repeated:
-            self._repeat(_ack_key(response), data, address, T2, on_no_ack)
+            self._repeat(_ack_key(response), data, address, T2, on_timeout=lambda: None)
         else:
             self.send(data, address)
 
