@@ -10,7 +10,6 @@ from pathlib import Path
 from contextcodec.client.session import Session, connect, together
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.audio_files import AUDIO_SUFFIXES, read_audio, write_wav
-from contextcodec.streaming.batching import JOBS_AT_ONCE
 from contextcodec.streaming.bundle import DEFAULT_BITRATE
 from contextcodec.streaming.loss import Loss, random_loss
 from contextcodec.streaming.protocol import MAX_PACKET_FRAMES, Close, Mode, Packet, SessionError
@@ -18,6 +17,8 @@ from contextcodec.streaming.tasks import Plan, Task
 
 _BUSY_RETRIES, _BUSY_PAUSE_S = 5, 0.2
 _Connect = Callable[..., AbstractAsyncContextManager[Session]]
+
+_FILES_AT_ONCE = 32
 
 
 async def roundtrip_file(
@@ -33,7 +34,7 @@ async def roundtrip_file(
     """As `contextcodec.roundtrip_file`, with the server doing the work. A folder opens many sessions at once."""
     plan = Plan(source, target, AUDIO_SUFFIXES, ".wav")
     open_session = functools.partial(connect, url, bitrate=bitrate, model_id=model_id, token=token)
-    waiting, workers = deque(plan.tasks), min(len(plan.tasks), JOBS_AT_ONCE)
+    waiting, workers = deque(plan.tasks), min(len(plan.tasks), _FILES_AT_ONCE)
 
     async def convert(task: Task) -> None:
         lost = random_loss(loss_percent, task.source)

@@ -11,20 +11,16 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from contextcodec.model.config import BITRATES, BLOCK, FRAME, LAG, PHASES, ModelConfig
+from contextcodec.model.config import BITRATES, BLOCK, FRAME, LAG, ModelConfig
 from contextcodec.model.decoder import Decoder
 from contextcodec.model.encoder import Encoder
 from contextcodec.model.layers import Module
+from contextcodec.model.phases import modes
 from contextcodec.model.refiner import Refiner
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.storage import open_output
 
 WEIGHTS = "weights.safetensors"
-
-
-def modes(rate: Tensor, frames: int) -> Tensor:
-    """[rows, frames] of modes from phase 0, for `rate` [rows, 1 or frames], which indexes BITRATES."""
-    return rate * PHASES + torch.arange(frames, device=rate.device) % PHASES
 
 
 class Codec(Module):

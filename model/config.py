@@ -18,13 +18,14 @@ LAG = 320
 PITCH_ORIGIN_HZ = 160
 
 BITRATES = (500, 1000)
+MODES = len(BITRATES) * PHASES
 # The bits of each symbol, by bit rate and phase: 22/20/20/18 and 44/40/40/36 in all.
-# Four levels a dimension score better than the paper's eight at the same rate.
 PITCH_BITS = ((6, 4, 4, 4), (8, 5, 5, 5))
 LATENT_BITS = (
-    ((2,) * 8, (2,) * 8, (2,) * 8, (2,) * 7),
-    ((2,) * 18, (3,) + (2,) * 16, (3,) + (2,) * 16, (3,) + (2,) * 14),
+    ((8, 8), (8, 8), (8, 8), (8, 6)),
+    ((9, 9, 9, 9), (9, 9, 9, 8), (9, 9, 9, 8), (9, 9, 9, 4)),
 )
+LATENT_DIMENSIONS = (12, 24)
 LATENT_SYMBOLS = max(len(phase) for rate in LATENT_BITS for phase in rate)
 
 

@@ -6,15 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from contextcodec.model.analysis import FEATURES, Analysis, Tracked
-from contextcodec.model.config import SUBFRAMES, ModelConfig
+from contextcodec.model.config import MODES, SUBFRAMES, ModelConfig
+from contextcodec.model.grids import NORMALISED, SIGNED, GridLinear
 from contextcodec.model.layers import Module, Stack, State, norm
-from contextcodec.model.pitch_coder import PitchCoder, tone_features
-from contextcodec.model.refiner import Refiner
+from contextcodec.model.pitch_coder import TONE_FEATURES, PitchCoder
+from contextcodec.model.refiner import Quantised, Refiner
 
 
 class Encoded(NamedTuple):
     pitch_index: Tensor
-    codes: Tensor
+    latent: Quantised
     tracked: Tracked
 
 
@@ -23,11 +24,11 @@ class Encoder(Module):
         super().__init__()
         width = config.width
         self.analysis, self.pitch_coder, self.refiner = Analysis(config.pitch_width), PitchCoder(), refiner
-        self.entry = nn.Linear(FEATURES, width)
-        self.side = nn.Linear(3 + SUBFRAMES + len(refiner.choice), width)
-        self.trunk = Stack(width, config.encoder_depth)
-        self.acoustic, self.acoustic_out = Stack(width, 1, grow=2), nn.Linear(width, width // 2)
-        self.context, self.context_out = Stack(width, 1, grow=2), nn.Linear(width, width // 2)
+        self.entry = GridLinear(FEATURES, width, SIGNED)
+        self.side = nn.Linear(TONE_FEATURES + SUBFRAMES + MODES, width)
+        self.trunk = Stack(width, config.encoder_depth, memory=True)
+        self.acoustic, self.acoustic_out = Stack(width, 1, grow=2), GridLinear(width, width // 2, NORMALISED)
+        self.context, self.context_out = Stack(width, 1, grow=2), GridLinear(width, width // 2, NORMALISED)
 
     def initial_state(self, rows: int) -> State:
         parts = self.analysis, self.pitch_coder, self.trunk, self.acoustic, self.context, self.refiner
@@ -38,18 +39,18 @@ class Encoder(Module):
         front, chain, trunk, acoustic, context, phases, last_pitch = state
         heard, front = self.analysis(audio, front)
         pitch_index, coded, chain = self.pitch_coder(heard.pitch, heard.voicing, mode, chain)
-        tone, last_pitch = tone_features(coded, last_pitch)
+        tone, last_pitch = self.pitch_coder.features(coded, last_pitch)
         missed = ((heard.pitch - coded) * 15).tanh() * heard.voicing * 2  # the latent may correct the pitch
-        side = torch.cat([tone, missed, self.refiner.choice[mode]], -1)
+        side = torch.cat([tone, missed, self.refiner.quantiser.choice[mode]], -1)
         shared, trunk = self.trunk(self.entry(heard.features) + self.side(side), trunk)
         sound, acoustic = self.acoustic(shared, acoustic)
         content, context = self.context(shared, context)
-        latent = norm(torch.cat([self.acoustic_out(sound), self.context_out(content)], -1))
-        codes, phases = self.refiner.quantise(latent, mode, phases)
-        return Encoded(pitch_index, codes, heard.tracked), [front, chain, trunk, acoustic, context, phases, last_pitch]
+        latent = norm(torch.cat([self.acoustic_out(norm(sound)), self.context_out(norm(content))], -1))
+        quantised, phases = self.refiner.quantise(latent, mode, phases)
+        state = [front, chain, trunk, acoustic, context, phases, last_pitch]
+        return Encoded(pitch_index, quantised, heard.tracked), state
 
     def encode(self, audio: Tensor, mode: Tensor, state: State) -> tuple[Tensor, State]:
         """Integer symbols, [rows, frames, 1 + LATENT_SYMBOLS]: the pitch's, then the latent's."""
         encoded, state = self.forward(audio, mode, state)
-        indices = self.refiner.to_indices(encoded.codes, mode)
-        return torch.cat([encoded.pitch_index[..., None].int(), indices.int()], -1), state
+        return torch.cat([encoded.pitch_index[..., None], encoded.latent.indices], -1).int(), state

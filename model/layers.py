@@ -3,16 +3,17 @@
 Tensors are [rows, time, channels]. A state is a tensor or a list of states, and starts as zeros.
 """
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from contextcodec.model.config import PHASES
+from contextcodec.model.grids import NORMALISED, RECTIFIED, SIGNED, GridLinear, Perceptron
 
 State = Any
+
+LONGEST_KEEP = 0.98  # a memory fades within about two seconds, so that a loss or a new talker does not linger
 
 
 class Module(nn.Module):
@@ -26,7 +27,7 @@ class Module(nn.Module):
 
 
 def norm(x: Tensor) -> Tensor:
-    return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-6)
+    return F.rms_norm(x, x.shape[-1:], eps=1e-6)
 
 
 def with_history(x: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,69 +51,85 @@ def recurrence(keep: Tensor, add: Tensor, last: Tensor) -> Tensor:
     return keep * last + add
 
 
-def by_phase(
-    step: Callable[..., tuple[Sequence[Tensor], State]], inputs: Sequence[Tensor], state: State
-) -> tuple[Sequence[Tensor], State]:
-    """Run `step(*frame_inputs, state)`, whose state must not outlive a block, over one frame or whole blocks.
+class Taps(Module):
+    """A depthwise convolution over the last four steps."""
 
-    A single frame may be of any phase. Whole blocks start at phase 0 and run side by side, in four steps.
-    """
-    frames = inputs[0].shape[1]
-    if frames == 1:
-        return step(*inputs, state)
-    if frames % PHASES:
-        raise ValueError(f"expected one frame or whole blocks of {PHASES}, got {frames} frames")
-    phases = []
-    for phase in range(PHASES):
-        outputs, state = step(*(x[:, phase::PHASES] for x in inputs), state)
-        phases.append(outputs)
-    return [torch.stack(parts, 2).flatten(1, 2) for parts in zip(*phases, strict=True)], [x[:, -1:] for x in state]
+    def __init__(self, width: int, steps: int = 4) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(steps, width) * 0.3 + torch.eye(steps)[-1][:, None] * 0.7)
+
+    def initial_state(self, rows: int) -> State:
+        return self.zeros(rows, len(self.weight) - 1, self.weight.shape[1])
+
+    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        seen, state = with_history(NORMALISED.hold(x, self.training), state)
+        terms = [seen[:, i : i + x.shape[1]] * tap for i, tap in enumerate(self.weight.unbind())]
+        return sum(terms[1:], terms[0]), state
 
 
 class Block(Module):
-    """ConvNeXt block: a depthwise convolution over the last four steps, then a two-layer perceptron."""
+    """ConvNeXt block: taps, then a two-layer perceptron."""
 
-    def __init__(self, width: int, grow: int, taps: int = 4) -> None:
+    def __init__(self, width: int, grow: int) -> None:
         super().__init__()
-        self.taps = nn.Parameter(torch.randn(taps, width) * 0.3 + torch.eye(taps)[-1][:, None] * 0.7)
-        self.up, self.down = nn.Linear(width, grow * width), nn.Linear(grow * width, width)
-        self.down.weight.data *= 0.3
+        self.taps, self.perceptron = Taps(width), Perceptron(width, grow * width)
         self.trains_in_bf16 = False
 
     def initial_state(self, rows: int) -> State:
-        return self.zeros(rows, len(self.taps) - 1, self.taps.shape[1])
+        return self.taps.initial_state(rows)
 
     def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
-        seen, state = with_history(norm(x), state)
-        steps = x.shape[1]
-        if steps == 1:
-            mixed = (seen * self.taps).sum(1, keepdim=True)
-        else:
-            mixed = sum(
-                (seen[:, i : i + steps] * tap for i, tap in enumerate(self.taps[1:], 1)), seen[:, :steps] * self.taps[0]
-            )
+        mixed, state = self.taps(norm(x), state)
         if self.training and self.trains_in_bf16:
             with torch.autocast(x.device.type, torch.bfloat16):
-                return x + self._perceptron(mixed), state
-        return x + self._perceptron(mixed), state
+                return x + self.perceptron(mixed), state
+        return x + self.perceptron(mixed), state
 
-    def _perceptron(self, x: Tensor) -> Tensor:
-        out: Tensor = self.down(F.silu(self.up(x)))
-        return out
+
+class Average(Module):
+    """`recurrence` as a module, which export can replace."""
+
+    def forward(self, keep: Tensor, add: Tensor, last: Tensor) -> Tensor:
+        return recurrence(keep, add, last)
+
+
+class Memory(Module):
+    """Gated running averages, which remember the voice and the room for longer than the taps reach."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        size = width // 2
+        self.gate, self.value = GridLinear(width, size, NORMALISED), GridLinear(width, size, NORMALISED)
+        self.average, self.recall = Average(), GridLinear(size, width, SIGNED)
+        self.gate.bias.data = torch.linspace(0, 4, size)
+        self.recall.weight.data *= 0.3
+
+    def initial_state(self, rows: int) -> State:
+        return self.zeros(rows, 1, self.value.out_features)
+
+    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        seen = norm(x)
+        keep = LONGEST_KEEP * self.gate(seen).sigmoid()
+        held = self.average(keep, (1 - keep) * self.value(seen), state)
+        return x + self.recall(held), held[:, -1:]
 
 
 class Stack(Module):
-    def __init__(self, width: int, depth: int, grow: int = 3) -> None:
+    """With `memory`, one follows the first block."""
+
+    def __init__(self, width: int, depth: int, grow: int = 3, *, memory: bool = False) -> None:
         super().__init__()
-        self.blocks: Any = nn.ModuleList(Block(width, grow) for _ in range(depth))
+        self.layers: Any = nn.ModuleList(Block(width, grow) for _ in range(depth))
+        if memory:
+            self.layers.insert(1, Memory(width))
 
     def initial_state(self, rows: int) -> State:
-        return [block.initial_state(rows) for block in self.blocks]
+        return [layer.initial_state(rows) for layer in self.layers]
 
     def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
         after = []
-        for block, history in zip(self.blocks, state, strict=True):
-            x, newer = block(x, history)
+        for layer, history in zip(self.layers, state, strict=True):
+            x, newer = layer(x, history)
             after.append(newer)
         return x, after
 
@@ -122,8 +139,9 @@ class Inject(Module):
 
     def __init__(self, width: int, context: int) -> None:
         super().__init__()
-        self.value, self.gate, self.fuse = nn.Linear(context, width), nn.Linear(context, width), nn.Linear(width, width)
+        self.value, self.gate = GridLinear(context, width, SIGNED), GridLinear(context, width, SIGNED)
+        self.fuse = GridLinear(width, width, RECTIFIED)
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        fused: Tensor = self.gate(context).sigmoid() * self.fuse(F.silu(norm(x) + self.value(context)))
+        fused: Tensor = self.gate(context).sigmoid() * self.fuse(norm(x) + self.value(context))
         return x + fused

@@ -10,11 +10,14 @@ import torch
 from torch import Tensor
 
 from contextcodec.model.config import PHASES, PITCH_BITS
-from contextcodec.model.layers import Module, State, by_phase, delayed, recurrence
+from contextcodec.model.layers import Module, State, delayed, recurrence
+from contextcodec.model.phases import by_phase
 
 LOWEST, HIGHEST = -1.5, 1.7
 FINEST_STEP, WIDEST_STEP = 0.03, 1.1
 ENTRIES = 2 ** max(map(max, PITCH_BITS))
+RIPPLES = 8
+TONE_FEATURES = 3 + 2 * RIPPLES
 
 
 def _codebook(phase: int, bits: int) -> Tensor:
@@ -24,15 +27,9 @@ def _codebook(phase: int, bits: int) -> Tensor:
     else:
         reach = math.asinh(WIDEST_STEP / FINEST_STEP)
         values = FINEST_STEP * ((torch.arange(levels) / (levels // 2) - 1) * reach).sinh()
+    values = (values * 4096).round() / 4096  # Their sums are then exact, in whatever order they are taken.
     # Repeats of the last entry never win a search, whose ties go to the first.
     return torch.cat([values, values[-1:].expand(ENTRIES - levels)])
-
-
-def tone_features(pitch: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
-    """What the networks are told of the coded pitch, [rows, frames, 3], and the state for the next call."""
-    before, last = delayed(pitch, last)
-    step = pitch - before
-    return torch.cat([pitch, (step * 10).tanh(), step], -1), last
 
 
 class PitchCoder(Module):
@@ -43,6 +40,7 @@ class PitchCoder(Module):
         books = [_codebook(phase, bits) for rate in PITCH_BITS for phase, bits in enumerate(rate)]
         self.codebooks = self.constant(torch.stack(books))
         self.relative = self.constant((torch.arange(len(books))[:, None] % PHASES > 0).float())
+        self.ripples = self.constant(2 * 1.5 ** torch.arange(RIPPLES))
 
     def initial_state(self, rows: int) -> State:
         return [self.zeros(rows, 1, 1), [self.zeros(rows, 1, 1)]]
@@ -61,6 +59,15 @@ class PitchCoder(Module):
         index = (reachable - target).abs().argmin(-1, keepdim=True)
         coded = reachable.gather(-1, index)
         return (index[..., 0], coded), [coded]
+
+    def features(self, pitch: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
+        """What the networks are told of the coded pitch, and the state for the next call.
+
+        Sines of it let them find single harmonics, whose place in the bands changes quickly with the pitch.
+        """
+        before, last = delayed(pitch, last)
+        step, angle = pitch - before, pitch * self.ripples
+        return torch.cat([pitch, (step * 10).tanh(), step, angle.sin(), angle.cos()], -1), last
 
     def restore(self, index: Tensor, mode: Tensor, lost: Tensor, last: Tensor) -> Tensor:
         """The pitch from the indices that arrived, [rows, frames, 1]. A lost frame holds the one before."""

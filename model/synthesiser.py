@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from contextcodec.model.config import FRAME, HOP, PITCH_ORIGIN_HZ, SAMPLE_RATE, SUBFRAMES
@@ -14,7 +13,10 @@ from contextcodec.model.layers import Module, State, delayed
 from contextcodec.model.spectra import InverseTransform, Transform, triangles
 
 BANDS = 64
-PHASE_BANDS = 16
+PERIODICITY_BANDS = PHASE_BANDS = 16
+TAIL_HOPS = 2
+SIZE = (1 + TAIL_HOPS) * HOP  # of the transforms
+TURN_STEPS = 2**16  # in a cycle of the oscillator
 NOISE_FRAMES = 50  # the length of the noise loop
 
 Spectrum = tuple[Tensor, Tensor]
@@ -26,7 +28,7 @@ class Controls(NamedTuple):
     envelope: Tensor
     """Natural log of the gain in each of BANDS."""
     periodicity: Tensor
-    """Logit of the pulses' share of the power in each of BANDS."""
+    """Logit of the pulses' share of the power in each of PERIODICITY_BANDS."""
     dispersion: Tensor
     """Radians added to the filter's minimum phase in each of PHASE_BANDS."""
     pitch: Tensor
@@ -49,19 +51,19 @@ def steady_noise(passes: int = 30) -> Tensor:
 
 
 class Synthesiser(Module):
-    """Each sub-frame filters 20 ms of source into 40 ms of output, which overlaps the next three."""
+    """Each sub-frame filters 20 ms of source into 30 ms of output, which overlaps the next two."""
 
     def __init__(self) -> None:
         super().__init__()
-        gain = triangles(BANDS, FRAME).T
+        gain = triangles(BANDS, SIZE).T
         # Folding the cepstrum onto positive time gives the minimum phase, which is linear in the log gain.
-        fold = torch.cat(
-            [torch.ones(1), torch.full((FRAME // 2 - 1,), 2.0), torch.ones(1), torch.zeros(FRAME // 2 - 1)]
-        )
-        minimum_phase = torch.fft.rfft(torch.fft.irfft(gain, FRAME) * fold).imag
+        fold = torch.cat([torch.ones(1), torch.full((SIZE // 2 - 1,), 2.0), torch.ones(1), torch.zeros(SIZE // 2 - 1)])
+        minimum_phase = torch.fft.rfft(torch.fft.irfft(gain, SIZE) * fold).imag
+        places = torch.linspace(0, PERIODICITY_BANDS - 1, BANDS)
+        self.spread = self.constant((1 - (places - torch.arange(PERIODICITY_BANDS)[:, None]).abs()).clamp(min=0))
         self.to_gain = self.constant(gain)
-        self.to_phase = self.constant(torch.cat([minimum_phase, triangles(PHASE_BANDS, FRAME).T]))
-        self.transform, self.inverse = Transform(torch.hann_window(2 * HOP), FRAME), InverseTransform(FRAME)
+        self.to_phase = self.constant(torch.cat([minimum_phase, triangles(PHASE_BANDS, SIZE).T]))
+        self.transform, self.inverse = Transform(torch.hann_window(2 * HOP), SIZE), InverseTransform(SIZE)
         offsets = torch.arange(-HOP, HOP, dtype=torch.float32)
         self.ramps = self.constant(torch.stack([torch.ones(2 * HOP), offsets, offsets.clamp(max=0) ** 2 / (2 * HOP)]))
         loop = steady_noise()
@@ -75,7 +77,7 @@ class Synthesiser(Module):
         return [self.zeros(rows, 1, 1), self.zeros(rows, 1, 1)]
 
     def tail_state(self, rows: int) -> State:
-        return self.zeros(rows, SUBFRAMES - 1, HOP)
+        return [self.zeros(rows, 1, HOP) for _ in range(TAIL_HOPS)]
 
     def forward(self, controls: Controls, clock: Tensor, state: State) -> tuple[Tensor, State]:
         """[rows, samples] of audio. `clock` is [rows, frames]: each frame's place in the stream."""
@@ -97,30 +99,38 @@ class Synthesiser(Module):
         earlier, last_pitch = delayed(pitch, last_pitch)
         rate, before = (PITCH_ORIGIN_HZ / SAMPLE_RATE * (x * math.log(2)).exp() for x in (pitch, earlier))
         # Whole cycles are dropped at every chance, to keep float32 exact in a stream of any length.
-        centre = _fraction(turn + _fraction((rate + before) * (HOP / 2)).cumsum(1))
-        cycles = centre * self.ramps[0] + rate * self.ramps[1] + (rate - before) * self.ramps[2]
-        angle = math.pi * _fraction(cycles).abs().clamp(min=1e-6)
-        harmonics = (0.495 / rate).floor()
-        train = (torch.sin((2 * harmonics + 1) * angle) / angle.sin() - 1) * (2 * harmonics).rsqrt()
+        # What is left is rounded so that its sums are exact too, and a file gets the very samples of a stream.
+        advance = (_fraction((rate + before) * (HOP / 2)) * TURN_STEPS).round() / TURN_STEPS
+        centre = turn + advance.cumsum(1)
+        centre = centre - centre.floor()
+        offset = _fraction(torch.cat([centre, rate, rate - before], -1) @ self.ramps) + 1e-12
+        # Each sample takes the nearest pulse's sinc alone. The tails of the others are 40 dB down.
+        scale = rate.sqrt()
+        train = (torch.sin(offset * (0.99 * math.pi / rate)) / offset) * (scale / math.pi) - scale
         return self.transform.forward(train), [last_pitch, centre[:, -1:]]
 
-    def filter(
-        self, controls: Controls, pulses: Spectrum, noise: Spectrum | None, tail: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        pulse_gain = controls.envelope - 0.5 * F.softplus(-controls.periodicity)
+    def log_gains(self, controls: Controls) -> tuple[Tensor, Tensor]:
+        """The pulses' and the noise's, in each of BANDS."""
+        logit = controls.periodicity.clamp(max=30)
+        noise = -0.5 * (1 + logit.exp()).log()  # ONNX Runtime's softplus is six times as slow
+        return controls.envelope + (noise + 0.5 * logit) @ self.spread, controls.envelope + noise @ self.spread
+
+    def filter(self, controls: Controls, pulses: Spectrum, noise: Spectrum | None, tail: State) -> tuple[Tensor, State]:
+        pulse_gain, noise_gain = self.log_gains(controls)
         gain = (pulse_gain @ self.to_gain).exp()
         real, imag = gain * pulses[0], gain * pulses[1]
         if noise is not None:
-            gain = ((pulse_gain - 0.5 * controls.periodicity) @ self.to_gain).exp()
+            gain = (noise_gain @ self.to_gain).exp()
             real, imag = real + gain * noise[0], imag + gain * noise[1]
         phase = torch.cat([controls.envelope, controls.dispersion], -1) @ self.to_phase
         cos, sin = phase.cos(), phase.sin()
-        pieces = self.inverse(real * cos - imag * sin, real * sin + imag * cos)
-        count = pieces.shape[1]
-        hops = F.pad(tail, (0, 0, 0, count))
-        for i in range(SUBFRAMES):
-            hops = hops + F.pad(pieces[..., i * HOP : (i + 1) * HOP], (0, 0, i, SUBFRAMES - 1 - i))
-        return hops[:, :count].flatten(1), hops[:, count:]
+        *sooner, audio = self.inverse(real * cos - imag * sin, real * sin + imag * cos).split(HOP, -1)
+        after = []
+        for piece, last in zip(reversed(sooner), tail, strict=True):
+            audio, newer = delayed(audio, last)
+            audio = audio + piece
+            after.append(newer)
+        return audio.flatten(1), after
 
 
 def _fraction(cycles: Tensor) -> Tensor:

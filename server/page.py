@@ -16,13 +16,14 @@ from pathlib import Path
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse, StreamingResponse
 
-from contextcodec.streaming.bundle import DECODER, ENCODER, Bundle
+from contextcodec.streaming.bundle import DECODER, ENCODER, TENSORS, Bundle
 
 WEB = Path(__file__).parents[1] / "client" / "web"
 _PAGE, _SERVICE_WORKER = WEB / "index.html", WEB / "service-worker.js"
 _RUNTIME = WEB / "vendor" / "onnxruntime" / "ort-wasm-simd-threaded.wasm"
 _SHELL = ("*.css", "*.svg", "audio/*.js", "core/*.js", "ui/*.js", "worker/*.js", "vendor/**/*.mjs")
 _TYPES = {
+    ".bin": "application/octet-stream",
     ".css": "text/css",
     ".html": "text/html",
     ".js": "text/javascript",
@@ -99,11 +100,9 @@ def _site(bundle: Bundle) -> dict[str, _File]:
         for path, body in shell.items()
     }
     small, large = list(files), {}
-    for name, path, digest in (
-        ("runtime", _RUNTIME, _digest([_RUNTIME.read_bytes()])),
-        ("encoder", bundle.folder / ENCODER, bundle.manifest.id),
-        ("decoder", bundle.folder / DECODER, bundle.manifest.id),
-    ):
+    model = {"encoder": ENCODER, "decoder": DECODER, "tensors": TENSORS}
+    for name, path in {"runtime": _RUNTIME, **{name: bundle.folder / file for name, file in model.items()}}.items():
+        digest = _digest([path.read_bytes()])
         url = f"assets/{digest}/{path.name}"
         files[url] = _File(path, path.suffix, digest, _FOR_GOOD)
         large[name] = {"url": url, "bytes": path.stat().st_size, "digest": digest}

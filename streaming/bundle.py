@@ -1,32 +1,42 @@
-"""A model as data: a folder with a manifest, and an encoder step and a decoder step as ONNX graphs.
+"""A model as data: a folder with a manifest, ONNX graphs, and one file of the tensors that they share.
 
-Both graphs take one frame from each of any number of streams, one to a row:
+Two graphs take one frame from each of any number of streams, one to a row:
 
-    encoder.onnx   audio float32 [rows, 640], phase, rate, state -> symbols int32 [rows, symbols], next_state
-    decoder.onnx   symbols int32 [rows, symbols], phase, rate, lost, state -> audio float32 [rows, 640], next_state
+    encoder.onnx   audio float32 [rows, 640], phase, rate, state, history -> symbols int32 [rows, symbols]
+    decoder.onnx   symbols int32 [rows, symbols], lost, phase, rate, state, history -> audio float32 [rows, 640]
 
 `phase` (int32) is the frame's number modulo the phases of a block, `rate` (int32) indexes the manifest's
-bit rates, and `lost` (bool) asks for concealment. `state` is float32 [rows, size] and starts as zeros.
+bit rates, and `lost` (bool) asks for concealment. `state` is float32 [rows, size] and starts as zeros, and
+`history` is uint8 [rows, size] and starts as EMPTY_HISTORY. They come back as `next_state` and `next_history`.
+
+Two more graphs, for files, take `run_frames` frames of one stream from phase 0. Their rows of `audio`,
+`symbols` and `lost` are those frames.
 """
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.storage import open_output
 
 FORMAT = 1
 SAMPLE_RATE = 16000
 DEFAULT_MODEL, DEFAULT_BITRATE = "default", 1000
 SHIPPED = Path(__file__).parent / "models"
-MANIFEST, ENCODER, DECODER = "manifest.json", "encoder.onnx", "decoder.onnx"
+MANIFEST, TENSORS = "manifest.json", "tensors.bin"
+ENCODER, DECODER = "encoder.onnx", "decoder.onnx"
+RUN_ENCODER, RUN_DECODER = "run-encoder.onnx", "run-decoder.onnx"
+FILES = (ENCODER, DECODER, RUN_ENCODER, RUN_DECODER, TENSORS)
+EMPTY_HISTORY = 128
 
 
 @dataclass(frozen=True)
 class Manifest:
     id: str
-    """16 hexadecimal digits of a hash of the graphs. Two ends understand each other when their ids match."""
+    """16 hexadecimal digits of a hash of FILES. Two ends understand each other when their ids match."""
     sample_rate: int
     frame_samples: int
     lag_samples: int
@@ -35,8 +45,11 @@ class Manifest:
     symbol_bits: list[list[list[int]]]
     """The width of each symbol, by bit rate and phase. A frame's further symbols are zero and are not sent."""
     symbols: int
+    run_frames: int
     encoder_state: int
+    encoder_history: int
     decoder_state: int
+    decoder_history: int
     parameters: int
     licence: str
     training_data: list[str]
@@ -49,14 +62,16 @@ class Bundle:
     manifest: Manifest
 
 
-def model_id(encoder: bytes, decoder: bytes) -> str:
-    return hashlib.sha256(encoder + decoder).hexdigest()[:16]
+def model_id(files: Mapping[str, bytes]) -> str:
+    return hashlib.sha256(b"".join(files[name] for name in FILES)).hexdigest()[:16]
 
 
-def write_bundle(folder: Path, manifest: Manifest, encoder: bytes, decoder: bytes) -> None:
+def write_bundle(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / ENCODER).write_bytes(encoder)
-    (folder / DECODER).write_bytes(decoder)
+    for name, content in files.items():
+        # Replaced and not rewritten, since a running server has the tensors mapped into its memory.
+        with open_output(folder / name) as file:
+            file.write(content)
     fields = (f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in asdict(manifest).items())
     (folder / MANIFEST).write_text("{\n" + ",\n".join(fields) + "\n}\n")
 
@@ -89,7 +104,7 @@ def find_bundle(model: str | Path = DEFAULT_MODEL) -> Bundle:
         raise CodecError(f"unknown model {str(model)!r}: give a bundle's folder, or one of: {names}")
     bundle = read_bundle(Path(model).resolve())
     # Peers trust the id, so graphs that were swapped or cut would garble speech without a word.
-    if model_id((bundle.folder / ENCODER).read_bytes(), (bundle.folder / DECODER).read_bytes()) != bundle.manifest.id:
+    if model_id({name: (bundle.folder / name).read_bytes() for name in FILES}) != bundle.manifest.id:
         raise CodecError(f"the graphs in {model} do not match its manifest: export the model again")
     return bundle
 

@@ -1,19 +1,17 @@
 """The batched engine: any number of streams share one copy of the weights, and each owns a row of state."""
 
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from contextcodec.streaming.arrays import Audio, Frames, Indices, sanitise
-from contextcodec.streaming.bundle import DECODER, ENCODER, Bundle
+from contextcodec.streaming.bundle import DECODER, EMPTY_HISTORY, ENCODER, Bundle
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.graphs import load_graph
 from contextcodec.streaming.packing import LOST, RATE_SHIFT, Layout
 
 In = TypeVar("In", bound=np.generic)
@@ -23,27 +21,18 @@ BATCH_ROWS = 64
 """The most rows in one call of a graph. Larger batches fall out of the processor's cache, and gain nothing."""
 
 
-@functools.lru_cache(maxsize=8)
-def _load_graph(path: Path, _model_id: str) -> onnxruntime.InferenceSession:
-    """The id is part of the key, because a folder can be exported to again."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # A frame is too little work to split: use one process for each core.
-    options.enable_mem_pattern = False  # It would keep a plan for every batch size, and ours changes at each step.
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-
-
 class Bank(ABC, Generic[In, Out]):
     """One direction of the codec for up to `capacity` streams.
 
     One thread at a time may step. Another may open rows meanwhile, but may not close a row that is in the step.
     """
 
-    def __init__(self, bundle: Bundle, graph: str, state_size: int, capacity: int) -> None:
+    def __init__(self, bundle: Bundle, graph: str, state: int, history: int, capacity: int) -> None:
         self.manifest = bundle.manifest
         self.layout = Layout(bundle.manifest)
-        self._graph = _load_graph(bundle.folder / graph, bundle.manifest.id)
-        self._state = np.zeros((capacity, state_size), np.float32)
+        self._graph = load_graph(bundle, graph)
+        self._state = np.zeros((capacity, state), np.float32)
+        self._history = np.zeros((capacity, history), np.uint8)
         self._phase = np.zeros(capacity, np.int32)
         self._rate = np.zeros(capacity, np.int32)
         self._free = list(reversed(range(capacity)))
@@ -54,7 +43,8 @@ class Bank(ABC, Generic[In, Out]):
         if not self._free:
             raise CodecError(f"all {len(self._state)} streams of the engine are in use")
         row = self._free.pop()
-        self._state[row], self._phase[row], self._rate[row] = 0, first_frame % self.layout.phases, rate
+        self._state[row], self._history[row] = 0, EMPTY_HISTORY
+        self._phase[row], self._rate[row] = first_frame % self.layout.phases, rate
         return row
 
     def close(self, row: int) -> None:
@@ -66,7 +56,7 @@ class Bank(ABC, Generic[In, Out]):
 
     def copy(self, source: int, target: int) -> None:
         """Make one row carry on from where another stands."""
-        for array in (self._state, self._phase, self._rate):
+        for array in (self._state, self._history, self._phase, self._rate):
             array[target] = array[source]
 
     @contextmanager
@@ -98,12 +88,13 @@ class Bank(ABC, Generic[In, Out]):
 
     def _advance(self, rows: Indices, **inputs: NDArray[Any]) -> NDArray[Any]:
         output: NDArray[Any]
-        output, state = self._graph.run(None, {**inputs, "state": self._state[rows]})
+        inputs["state"], inputs["history"] = self._state[rows], self._history[rows]
+        output, state, history = self._graph.run(None, inputs)
         # Recurrent state would keep a NaN for the rest of the call, so such a stream starts afresh.
         if not np.isfinite(state).all():
             broken = ~np.isfinite(state).all(axis=1)
             state[broken] = output[broken] = 0
-        self._state[rows] = state
+        self._state[rows], self._history[rows] = state, history
         self._phase[rows] = (inputs["phase"] + 1) % self.layout.phases
         return output
 
@@ -118,7 +109,7 @@ class EncoderBank(Bank[np.float32, np.int64]):
     """Audio [rows, frame_samples] to frames [rows]."""
 
     def __init__(self, bundle: Bundle, capacity: int) -> None:
-        super().__init__(bundle, ENCODER, bundle.manifest.encoder_state, capacity)
+        super().__init__(bundle, ENCODER, bundle.manifest.encoder_state, bundle.manifest.encoder_history, capacity)
 
     def set_bitrate(self, row: int, bitrate: int) -> None:
         """Call it only before a frame of phase 0."""
@@ -136,7 +127,7 @@ class DecoderBank(Bank[np.int64, np.float32]):
     """Frames [rows] to audio [rows, frame_samples]. Each frame names its bit rate; `LOST` is concealed."""
 
     def __init__(self, bundle: Bundle, capacity: int) -> None:
-        super().__init__(bundle, DECODER, bundle.manifest.decoder_state, capacity)
+        super().__init__(bundle, DECODER, bundle.manifest.decoder_state, bundle.manifest.decoder_history, capacity)
 
     def _step(self, rows: Indices, batch: Frames) -> Audio:
         lost, phase = batch == LOST, self._phase[rows]

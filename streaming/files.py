@@ -1,36 +1,32 @@
-"""Whole signals, files and folders through the streaming path. The files of a folder share the engine's batches.
+"""Whole signals, files and folders through the codec, in constant memory.
 
 Each function on files takes a file, a folder or `-` for a pipe, and returns the paths that it wrote.
 """
 
-import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from contextcodec.streaming import ccx
-from contextcodec.streaming.arrays import NO_AUDIO, Audio
+from contextcodec.streaming.arrays import NO_AUDIO, Audio, Frames
 from contextcodec.streaming.audio_files import AUDIO_SUFFIXES, read_audio, write_wav
-from contextcodec.streaming.batching import JOBS_AT_ONCE, Job, Work, run_jobs
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, bundles_by_id, find_bundle
-from contextcodec.streaming.engine import DecoderBank, EncoderBank
+from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, Bundle, bundles_by_id, find_bundle
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.framing import Aligner, Framer, as_audio
 from contextcodec.streaming.loss import Loss, apply_loss, random_loss
+from contextcodec.streaming.packing import Layout
+from contextcodec.streaming.runs import decode_runs, encode_runs
 from contextcodec.streaming.storage import label, open_input, open_output
-from contextcodec.streaming.tasks import Plan, Task
+from contextcodec.streaming.tasks import Plan
 
 
 def roundtrip(
     audio: ArrayLike, bitrate: int = DEFAULT_BITRATE, model: str | Path = DEFAULT_MODEL, lost: Loss | None = None
 ) -> Audio:
-    """Encode and decode 16 kHz mono audio frame by frame. The result lines up with it and has its length."""
-    bundle, pieces = find_bundle(model), [NO_AUDIO]
-    encoders, decoders = EncoderBank(bundle, capacity=1), DecoderBank(bundle, capacity=1)
-    run_jobs([_roundtrip(encoders, decoders, bitrate, [as_audio(audio)], pieces.append, lost)])
-    return np.concatenate(pieces)
+    """Encode and decode 16 kHz mono audio. The result lines up with it and has its length."""
+    return np.concatenate([NO_AUDIO, *_roundtrip(find_bundle(model), bitrate, [as_audio(audio)], lost)])
 
 
 def roundtrip_file(
@@ -42,15 +38,12 @@ def roundtrip_file(
 ) -> list[Path]:
     """Encode audio and decode it to WAV, losing a share of the frames at random."""
     plan, bundle = Plan(source, target, AUDIO_SUFFIXES, ".wav"), find_bundle(model)
-    encoders, decoders = EncoderBank(bundle, JOBS_AT_ONCE), DecoderBank(bundle, JOBS_AT_ONCE)
-    encoders.layout.rate_index(bitrate)
-
-    def job(task: Task) -> Job:
+    Layout(bundle.manifest).rate_index(bitrate)
+    for task in plan.tasks:
         lost = random_loss(loss_percent, task.source)
         with plan.attempt(), read_audio(task.source) as pieces, write_wav(task.target) as write:
-            yield from _roundtrip(encoders, decoders, bitrate, pieces, write, lost)
-
-    run_jobs(map(job, plan.tasks))
+            for audio in _roundtrip(bundle, bitrate, pieces, lost):
+                write(audio)
     return plan.finish()
 
 
@@ -58,24 +51,17 @@ def encode_file(
     source: str | Path, target: str | Path, bitrate: int = DEFAULT_BITRATE, model: str | Path = DEFAULT_MODEL
 ) -> list[Path]:
     """Encode audio to .ccx."""
-    plan, encoders = Plan(source, target, AUDIO_SUFFIXES, ccx.SUFFIX), EncoderBank(find_bundle(model), JOBS_AT_ONCE)
-    encoders.layout.rate_index(bitrate)
+    plan, bundle = Plan(source, target, AUDIO_SUFFIXES, ccx.SUFFIX), find_bundle(model)
+    layout = Layout(bundle.manifest)
+    layout.rate_index(bitrate)
     if plan.tasks[0].target.suffix.lower() in AUDIO_SUFFIXES:
         raise CodecError(f"{target}: the output is not audio, so name it {ccx.SUFFIX}")
-
-    def job(task: Task) -> Job:
-        with (
-            plan.attempt(),
-            read_audio(task.source) as pieces,
-            open_output(task.target) as file,
-            encoders.stream(bitrate) as row,
-        ):
-            framer, writer = Framer(encoders.manifest), ccx.Writer(file, encoders.manifest, encoders.layout, bitrate)
-            for audio in framer.cut(pieces):
-                writer.write((yield Work(encoders, row, audio)))
+    for task in plan.tasks:
+        with plan.attempt(), read_audio(task.source) as pieces, open_output(task.target) as file:
+            framer, writer = Framer(bundle.manifest), ccx.Writer(file, bundle.manifest, layout, bitrate)
+            for frames in encode_runs(bundle, bitrate, framer.cut(pieces)):
+                writer.write(frames)
             writer.finish(framer.samples)
-
-    run_jobs(map(job, plan.tasks))
     return plan.finish()
 
 
@@ -83,37 +69,27 @@ def decode_file(source: str | Path, target: str | Path, model: str | Path = DEFA
     """Decode .ccx to WAV, with whichever of `model` and the shipped models made the file."""
     plan = Plan(source, target, {ccx.SUFFIX}, ".wav")
     bundles = bundles_by_id(model)
-    bank = functools.cache(lambda model_id: DecoderBank(bundles[model_id], JOBS_AT_ONCE))
-
-    def job(task: Task) -> Job:
+    for task in plan.tasks:
         with plan.attempt(), open_input(task.source) as file:
             name = label(task.source)
             header = ccx.read_header(file, name)
             if header.model_id not in bundles:
                 raise CodecError(f"{name} was made with the unknown model {header.model_id}: name its bundle's folder")
-            decoders = bank(header.model_id)
-            runs = ccx.read_frames(file, name, header, decoders.manifest, decoders.layout)
-            aligner = Aligner(decoders.manifest)
-            with write_wav(task.target) as write, decoders.stream(header.bitrate) as row:
-                for frames in runs:
-                    write(aligner.push((yield Work(decoders, row, frames)), header.samples))
-
-    run_jobs(map(job, plan.tasks))
+            bundle = bundles[header.model_id]
+            runs = ccx.read_frames(file, name, header, bundle.manifest, Layout(bundle.manifest))
+            aligner = Aligner(bundle.manifest)
+            with write_wav(task.target) as write:
+                for audio in decode_runs(bundle, header.bitrate, runs):
+                    write(aligner.push(audio, header.samples))
     return plan.finish()
 
 
-def _roundtrip(
-    encoders: EncoderBank,
-    decoders: DecoderBank,
-    bitrate: int,
-    pieces: Iterable[Audio],
-    write: Callable[[Audio], None],
-    lost: Loss | None,
-) -> Job:
-    framer, aligner, first = Framer(encoders.manifest), Aligner(decoders.manifest), 0
-    with encoders.stream(bitrate) as encoder, decoders.stream(bitrate) as decoder:
-        for audio in framer.cut(pieces):
-            frames = yield Work(encoders, encoder, audio)
-            decoded = yield Work(decoders, decoder, apply_loss(frames, first, lost))
-            write(aligner.push(decoded, framer.samples))
-            first += len(frames)
+def _roundtrip(bundle: Bundle, bitrate: int, pieces: Iterable[Audio], lost: Loss | None) -> Iterator[Audio]:
+    framer, aligner = Framer(bundle.manifest), Aligner(bundle.manifest)
+
+    def arrived() -> Iterator[Frames]:
+        for index, frames in enumerate(encode_runs(bundle, bitrate, framer.cut(pieces))):
+            yield apply_loss(frames, index * bundle.manifest.run_frames, lost)
+
+    for audio in decode_runs(bundle, bitrate, arrived()):
+        yield aligner.push(audio, framer.samples)

@@ -70,7 +70,7 @@ def export(
     licence: Annotated[str, typer.Option(help="The weights' licence, for the manifest.")] = "CC-BY-4.0",
 ) -> None:
     """Write trained weights as a bundle of ONNX graphs."""
-    from contextcodec.model.export import export as export_bundle
+    from contextcodec.model.export.bundle import export as export_bundle
 
     manifest = export_bundle(_weights(weights), bundle, licence)
     print(f"{bundle}: model {manifest.id}, {manifest.parameters:,} parameters")

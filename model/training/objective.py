@@ -7,9 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from contextcodec.model.analysis import Tracked
-from contextcodec.model.codec import Codec, modes
+from contextcodec.model.codec import Codec
 from contextcodec.model.config import HOP, LAG, SUBFRAMES
 from contextcodec.model.layers import Block, Module
+from contextcodec.model.phases import modes
 from contextcodec.model.synthesiser import BANDS, Controls
 from contextcodec.model.training.adversary import Adversary
 from contextcodec.model.training.alignment import Alignment
@@ -63,7 +64,7 @@ class Objective(Module):
         rows, frames = batch.lost.shape
         mode = modes(batch.rate, frames)
         encoded, _ = encoder(batch.heard, mode, encoder.initial_state(rows))
-        decoded, _ = decoder(encoded.pitch_index, encoded.codes, mode, batch.lost, decoder.network_state(rows))
+        decoded, _ = decoder(encoded.pitch_index, encoded.latent.codes, mode, batch.lost, decoder.network_state(rows))
         controls = decoded.controls
 
         voiced = ((target.confidence - 0.3) / 0.4).clamp(0, 1)
@@ -73,12 +74,14 @@ class Objective(Module):
         power = F.pad(target.audio, (2 * HOP, -HOP)).unfold(1, 2 * HOP, HOP).square().mean(-1)
         loudness = (power / (power + LEVEL_RMS**2)).sqrt()
         phones = torch.where(batch.lost.any(1, keepdim=True), NO_PHONE, target.phones[:, SUBFRAMES // 2 :: SUBFRAMES])
+        commitment, fit = encoder.refiner.quantiser.errors(encoded.latent.vector, encoded.latent.indices, mode)
         losses = {
             "pitch": _average(torch.log1p(miss / 0.03), voiced * audible * loudness),
             "voicing": F.binary_cross_entropy_with_logits(controls.voicing_logit[..., 0], voiced, audible),
             "tracker": self._tracker_loss(encoded.tracked, target, voiced),
             "phonemes": self.alignment(decoded.context.flatten(0, 1), phones.flatten()),
-            "redundancy": self._redundancy(encoded.codes, mode),
+            "commitment": commitment,
+            "codebooks": fit,
         }
         # Not `_replace`, which torch 2.11 cannot compile.
         return Controls(controls.envelope - batch.gain.log()[..., None], *controls[1:]), decoded.fade, losses
@@ -96,7 +99,7 @@ class Objective(Module):
         )
         slope = torch.arange(HOP, device=fade.device) / HOP
         true = target.audio[:, :-LAG] * torch.lerp(fade[:, 1:-1], fade[:, 2:], slope).flatten(1)
-        noise_power = (2 * controls.envelope - F.softplus(controls.periodicity)).exp()
+        noise_power = (2 * synthesiser.log_gains(controls)[1]).exp()
         return Rendered(made, true), self.spectral(harmonics, noise_power, true)
 
     def validate(self, audio: Tensor, bitrate: int) -> float:
@@ -111,14 +114,6 @@ class Objective(Module):
         wanted = (-0.5 * ((grid - target.pitch[..., None]) * 50) ** 2).softmax(-1)
         pitch = _average(-(wanted * tracked.pitch_logits.log_softmax(-1)).sum(-1), (target.confidence > 0.6).float())
         return pitch + F.binary_cross_entropy_with_logits(tracked.voicing_logit[..., 0], voiced)
-
-    def _redundancy(self, codes: Tensor, mode: Tensor) -> Tensor:
-        """The mean squared correlation between the codes of a frame. Correlated codes waste bits."""
-        member = self.codec.encoder.refiner.choice[mode].flatten(0, 1).T[..., None]
-        codes, count = codes.flatten(0, 1), member.sum(1, keepdim=True) + 1
-        centred = (codes - (member * codes).sum(1, keepdim=True) / count) * member
-        unit = centred * (centred.square().sum(1, keepdim=True) + 1).rsqrt()
-        return (unit.mT @ unit).triu(1).square().sum((1, 2)).mean() / codes.shape[-1]
 
 
 def _average(values: Tensor, weight: Tensor) -> Tensor:

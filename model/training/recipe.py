@@ -13,23 +13,24 @@ MOST_FRAMES = 748  # the recogniser hears at most 30 s
 class Recipe:
     """The defaults are for a GPU, and are those with which the shipped model finished its training."""
 
-    batch: int = 128
-    frames: int = 64
-    learning_rate: float = 1.5e-3
-    decay_from: float = 0.25
+    batch: int = 80
+    frames: int = 104
+    learning_rate: float = 9e-4
+    decay_from: float = 0.0
     """The share of the run after which the learning rate falls in a line, to nearly nothing."""
-    adversary_from: float = 0.92
+    adversary_from: float = 0.8
     """The share of the run after which the discriminators join."""
     favour: str = "libri-*"
     """Speakers whose shards match this pattern are drawn twice as often. These are the cleanest."""
 
     # The weight of each loss.
     spectrum: float = 1.0
-    modulation: float = 1.0
-    recogniser: float = 1.2
+    modulation: float = 0.8
+    recogniser: float = 0.9
     phonemes: float = 0.01
-    redundancy: float = 0.1
-    pitch: float = 0.6
+    commitment: float = 1.5
+    codebooks: float = 0.4
+    pitch: float = 0.9
     voicing: float = 0.05
     tracker: float = 0.05
     adversarial: float = 0.15

@@ -15,7 +15,7 @@ from contextcodec.commands.evaluate import evaluate
 from contextcodec.model.training.evaluation.clips import list_clips, read_clip
 from contextcodec.model.training.evaluation.contenders import own_codecs
 from contextcodec.model.training.evaluation.signal_measures import align
-from contextcodec.streaming.bundle import DECODER, ENCODER, model_id, write_bundle
+from contextcodec.streaming.bundle import ENCODER, FILES, model_id, write_bundle
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.files import roundtrip_file
 from tests.support import INTELLIGIBLE, RATE, needs, read, stoi
@@ -174,10 +174,10 @@ def test_damaged_cache_is_named(run, tmp_path):
 
 
 def test_model_that_is_replaced_during_a_run_stops_it(bundle, speech, tmp_path):
-    graphs = [(bundle.folder / name).read_bytes() for name in (ENCODER, DECODER)]
-    write_bundle(tmp_path, bundle.manifest, *graphs)
+    graphs = {name: (bundle.folder / name).read_bytes() for name in FILES}
+    write_bundle(tmp_path, bundle.manifest, graphs)
     code = own_codecs(str(tmp_path))[OURS]
-    graphs[0] += b"\x32\x01x"  # A protobuf field that sets the model's doc string.
-    write_bundle(tmp_path, replace(bundle.manifest, id=model_id(*graphs)), *graphs)
+    graphs[ENCODER] += b"\x32\x01x"  # A protobuf field that sets the model's doc string.
+    write_bundle(tmp_path, replace(bundle.manifest, id=model_id(graphs)), graphs)
     with pytest.raises(CodecError, match="replaced during the run"):
         code(speech[:RATE], frozenset())

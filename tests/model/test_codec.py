@@ -4,8 +4,10 @@ import soundfile
 import torch
 
 from contextcodec.client.demo import SAMPLE
-from contextcodec.model.codec import Codec, modes
-from contextcodec.model.config import BITRATES, BLOCK, FRAME, PHASES, ModelConfig
+from contextcodec.model.codec import Codec
+from contextcodec.model.config import BITRATES, BLOCK, FRAME, LAG, PHASES, ModelConfig
+from contextcodec.model.phases import modes
+from contextcodec.model.spectra import Transform, mel_bank, unit_window
 from contextcodec.streaming.engine import DecoderBank, EncoderBank
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.packing import LOST
@@ -25,22 +27,34 @@ def level_db(audio):
     return 10 * np.log10(float((audio**2).mean()) + 1e-20)
 
 
+def band_levels_db(audio):
+    return 10 * (Transform(unit_window(640), 640).power(audio.unfold(-1, 640, 320)) @ mel_bank(16, 640) + 1e-9).log10()
+
+
 @pytest.mark.parametrize("rate", [0, 1])
-def test_the_shipped_bundle_stepped_agrees_with_torch_on_the_whole_clip(codec, bundle, rate):
+def test_the_shipped_bundle_and_torch_understand_each_other(codec, bundle, rate):
+    """The bundle rounds to bytes, so it picks other symbols of equal worth, and its pulses drift out of step."""
     sample = soundfile.read(SAMPLE, dtype="float32")[0]
     audio = np.concatenate([np.zeros(BLOCK, np.float32), sample, 0.1 * sample])
     audio = audio[: len(audio) // BLOCK * BLOCK]
     symbols, mode = encode(codec, torch.tensor(audio)[None], rate)
     encoders, decoders = EncoderBank(bundle, 1), DecoderBank(bundle, 1)
-    wanted = encoders.layout.join(symbols[0].numpy(), mode[0].numpy() % PHASES, mode[0].numpy() // PHASES)
+    place = mode[0].numpy() % PHASES, mode[0].numpy() // PHASES
+
+    def error_db(decoded, wanted):
+        return float((band_levels_db(decoded.flatten()) - band_levels_db(wanted.flatten())).abs().mean())
 
     (frames,) = encoders.run([encoders.open(BITRATES[rate])], [audio.reshape(-1, FRAME)])
-    assert (frames == wanted).mean() >= 0.99
+    own, crossed = (
+        error_db(decode(codec, sent, mode)[:, LAG:], torch.tensor(audio[:-LAG]))
+        for sent in (symbols, torch.tensor(encoders.layout.split(frames, *place))[None])
+    )
+    assert crossed < 1.05 * own
 
     lost = torch.rand(mode.shape) < 0.1
-    (stepped,) = decoders.run([decoders.open(BITRATES[rate])], [np.where(lost[0], LOST, wanted)])
-    whole = decode(codec, symbols, mode, lost)[0].numpy()
-    assert level_db(stepped.ravel() - whole) < level_db(whole) - 40
+    sent = np.where(lost[0], LOST, encoders.layout.join(symbols[0].numpy(), *place))
+    (stepped,) = decoders.run([decoders.open(BITRATES[rate])], [sent])
+    assert error_db(torch.tensor(stepped), decode(codec, symbols, mode, lost)) < 0.2 * own
 
 
 def test_blocks_in_several_calls_give_what_one_call_gives(codec, blocks):

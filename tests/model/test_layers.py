@@ -3,14 +3,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from contextcodec.model.factored import FactoredInverse, FactoredTransform
-from contextcodec.model.layers import Stack, by_phase, recurrence
+from contextcodec.model.export.factored import FactoredInverse, FactoredTransform
+from contextcodec.model.layers import Stack, recurrence
+from contextcodec.model.phases import by_phase
 from contextcodec.model.spectra import InverseTransform, Transform
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=5))
 def test_a_stack_gives_the_same_in_pieces_of_any_length(lengths):
-    stack, x = Stack(8, 2), torch.randn(2, sum(lengths), 8)
+    stack, x = Stack(8, 2, memory=True), torch.randn(2, sum(lengths), 8)
     whole, _ = stack(x, stack.initial_state(2))
     state, pieces = stack.initial_state(2), []
     for piece in x.split(lengths, 1):
@@ -33,7 +34,7 @@ def test_part_of_a_block_is_refused():
         by_phase(lambda x, state: ([x], state), [torch.zeros(1, 6, 1)], [])
 
 
-@pytest.mark.parametrize(("length", "size"), [(256, 256), (512, 512), (640, 1024), (320, 640)])
+@pytest.mark.parametrize(("length", "size"), [(256, 256), (640, 640), (320, 480)])
 def test_the_factored_transform_is_the_fourier_transform(length, size):
     window, frames = torch.hann_window(length), torch.randn(3, 4, length)
     torch.testing.assert_close(
@@ -42,5 +43,5 @@ def test_the_factored_transform_is_the_fourier_transform(length, size):
 
 
 def test_the_factored_inverse_is_the_inverse_transform():
-    real, imag = torch.randn(2, 3, 4, 321)
-    torch.testing.assert_close(FactoredInverse(640)(real, imag), InverseTransform(640)(real, imag))
+    real, imag = torch.randn(2, 3, 4, 241)
+    torch.testing.assert_close(FactoredInverse(480)(real, imag), InverseTransform(480)(real, imag))

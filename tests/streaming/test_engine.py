@@ -52,7 +52,7 @@ def test_ragged_runs_in_more_than_one_batch_decode_as_they_do_alone(bundle, fram
     bank = DecoderBank(bundle, 3 * BATCH_ROWS)
     together = bank.run([bank.open(1000) for _ in range(3 * BATCH_ROWS)], runs * BATCH_ROWS)
     for audio, alone in zip(together, [decode_alone(bundle, run) for run in runs] * BATCH_ROWS, strict=True):
-        np.testing.assert_allclose(audio, alone, atol=2e-3)
+        np.testing.assert_allclose(audio, alone, atol=1e-5)
 
 
 def test_state_that_is_not_a_number_lasts_one_frame(bundle, frames_of_speech):

@@ -7,8 +7,7 @@ import pytest
 import soundfile
 
 from contextcodec import CodecError, Encoder, decode_file, encode_file, roundtrip, roundtrip_file
-from contextcodec.streaming.batching import JOBS_AT_ONCE
-from contextcodec.streaming.engine import EncoderBank
+from contextcodec.streaming import ccx
 from contextcodec.streaming.errors import FolderError
 from tests.support import INTELLIGIBLE, PCM_STEP, RATE, names_in, read, stoi
 
@@ -60,7 +59,7 @@ def test_a_header_that_cannot_be_honoured_is_refused(bundle, tmp_path, change, m
 
 def test_a_folder_keeps_its_shape_and_each_file_its_own_speech(speech, tmp_path):
     clips = {"a.WAV": speech, "deep/b.1.flac": speech[::-1], "deep/b.2.flac": speech[9000:]}
-    clips |= {f"many/{number:02}.wav": speech[: number + 1] for number in range(JOBS_AT_ONCE + 3)}
+    clips |= {f"many/{number:02}.wav": speech[: number + 1] for number in range(5)}
     for name, audio in clips.items():
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         soundfile.write(tmp_path / "in" / name, audio, RATE)
@@ -126,7 +125,7 @@ def test_an_interrupted_run_leaves_the_old_output(recording, tmp_path, monkeypat
 
     [target] = encode_file(recording, tmp_path / "out/a.ccx", 500)
     before = target.read_bytes()
-    monkeypatch.setattr(EncoderBank, "run", interrupt)
+    monkeypatch.setattr(ccx.Writer, "finish", interrupt)
     with pytest.raises(KeyboardInterrupt):
         encode_file(recording, target)
     assert names_in(target.parent) == ["a.ccx"]

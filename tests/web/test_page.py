@@ -61,7 +61,7 @@ def test_a_second_visit_downloads_nothing(browser, server, monkeypatch):
     monkeypatch.setattr(served._File, "answer", watched)
     page.visit(browser, page.address(server))
     browser.wait("navigator.serviceWorker.controller?.state === 'activated'")
-    assert sum(path.endswith((".onnx", ".wasm")) for path, _ in answers) == 3
+    assert sum(path.endswith((".onnx", ".bin", ".wasm")) for path, _ in answers) == 4
     answers.clear()
     page.join(browser, page.address(server))
     assert ("/", 304) in answers

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from contextcodec.server.page import WEB
-from contextcodec.streaming.bundle import model_id
+from contextcodec.streaming.bundle import DECODER, ENCODER, TENSORS
 from tests.support import http_get
 from tests.web.page import address
 
@@ -51,9 +51,10 @@ def test_the_page_is_checked_on_each_visit_and_its_files_never(server, shell):
 
 
 def test_the_model_is_served_whole_with_or_without_compression(server, codec, bundle):
-    urls = [codec["files"][name]["url"] for name in ("encoder", "decoder")]
+    urls = [codec["files"][name]["url"] for name in ("tensors", "encoder", "decoder")]
     plain = [get(server, url, Accept_Encoding="br, gzip;q=0")[2] for url in urls]
-    assert model_id(*plain) == codec["manifest"]["id"] == bundle.manifest.id
+    assert plain == [(bundle.folder / name).read_bytes() for name in (TENSORS, ENCODER, DECODER)]
+    assert codec["manifest"]["id"] == bundle.manifest.id
     _, headers, zipped = get(server, urls[0], Accept_Encoding="gzip, br")
     assert headers["Content-Encoding"] == "gzip"
     assert gzip.decompress(zipped) == plain[0]

@@ -4,6 +4,7 @@ import { Layout, LOST, rateOf } from "../core/packing.js";
 import { modulo } from "../core/talkspurts.js";
 import { env, InferenceSession, Tensor } from "../vendor/onnxruntime/ort.wasm.bundle.min.mjs";
 
+const EMPTY_HISTORY = 128;
 const WARM_UP_FRAMES = 12; // The first runs allocate and compile, and would hold up the first word.
 
 const scalar = (value) => new Tensor("int32", Int32Array.of(value), [1]);
@@ -23,9 +24,10 @@ export class Codec {
     Object.assign(this, { manifest, encoderGraph, decoderGraph, layout: new Layout(manifest) });
   }
 
-  static async load(manifest, { runtime, encoder, decoder }) {
+  static async load(manifest, { runtime, encoder, decoder, tensors }) {
     Object.assign(env.wasm, { wasmBinary: runtime, numThreads: 1, proxy: false });
-    const options = { executionProviders: ["wasm"], logSeverityLevel: 3 };
+    const externalData = [{ path: "tensors.bin", data: tensors }];
+    const options = { executionProviders: ["wasm"], logSeverityLevel: 3, externalData };
     const graphs = [await InferenceSession.create(encoder, options), await InferenceSession.create(decoder, options)];
     env.wasm.wasmBinary = undefined;
     const codec = new Codec(manifest, ...graphs);
@@ -51,19 +53,20 @@ export class Codec {
 class Stream {
   #graph;
 
-  constructor(codec, graph, stateSize) {
+  constructor(codec, graph, stateSize, historySize) {
     this.codec = codec;
     this.#graph = graph;
     this.state = new Float32Array(stateSize);
+    this.history = new Uint8Array(historySize).fill(EMPTY_HISTORY);
   }
 
   async advance(inputs, phase, rate, name) {
     const started = performance.now();
-    const shared = { phase: scalar(phase), rate: scalar(rate), state: row(this.state) };
+    const shared = { phase: scalar(phase), rate: scalar(rate), state: row(this.state), history: row(this.history) };
     const outputs = await this.#graph.run({ ...inputs, ...shared });
-    this.state = outputs.next_state.data;
+    [this.state, this.history] = [outputs.next_state.data, outputs.next_history.data];
     // Recurrent state would keep a NaN for the rest of the call, so such a stream starts afresh.
-    if (!allFinite(this.state)) for (const output of Object.values(outputs)) output.data.fill(0);
+    if (!allFinite(this.state)) for (const values of [this.state, outputs[name].data]) values.fill(0);
     this.codec.busyMs += performance.now() - started;
     return outputs[name].data;
   }
@@ -71,7 +74,7 @@ class Stream {
 
 export class Encoder extends Stream {
   constructor(codec) {
-    super(codec, codec.encoderGraph, codec.manifest.encoder_state);
+    super(codec, codec.encoderGraph, codec.manifest.encoder_state, codec.manifest.encoder_history);
   }
 
   /** One frame's samples to the frame with this number. `bitrate` may change only at phase 0. */
@@ -87,13 +90,13 @@ export class Decoder extends Stream {
   #rate = 0;
 
   constructor(codec) {
-    super(codec, codec.decoderGraph, codec.manifest.decoder_state);
+    super(codec, codec.decoderGraph, codec.manifest.decoder_state, codec.manifest.decoder_history);
   }
 
   /** A step replaces the state and never writes into it, so the two may share it. */
   copy() {
     const copy = new Decoder(this.codec);
-    [copy.state, copy.#rate] = [this.state, this.#rate];
+    [copy.state, copy.history, copy.#rate] = [this.state, this.history, this.#rate];
     return copy;
   }
 

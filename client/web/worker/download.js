@@ -4,8 +4,8 @@
 import { Fault } from "../core/fault.js";
 import { hex } from "../core/links.js";
 
-async function digest(parts) {
-  const hash = await crypto.subtle.digest("SHA-256", await new Blob(parts).arrayBuffer());
+async function digest(bytes) {
+  const hash = await crypto.subtle.digest("SHA-256", bytes);
   return hex(new Uint8Array(hash, 0, 8));
 }
 
@@ -22,7 +22,7 @@ async function download(url, size, onBytes) {
 }
 
 /**
- * The bytes of `files` (runtime, encoder and decoder), whose URLs are relative to `base`.
+ * The bytes of `files` by name, whose URLs are relative to `base`.
  * `kept` is false if the browser would not store them. `onProgress` gets a share from 0 to 1 while any is downloaded.
  */
 export async function fetchCodec(files, base, onProgress) {
@@ -44,22 +44,21 @@ export async function fetchCodec(files, base, onProgress) {
   }
 
   /** Peers trust the model's id, so files that were cut or swapped would garble speech without a word. */
-  async function checked(...group) {
-    const parts = [];
-    for (const file of group) parts.push(await obtain(file));
-    if ((await digest(parts)) === group[0].digest) return parts;
-    await Promise.all(group.map((file) => cache?.delete(urlOf(file))));
+  async function checked(file) {
+    const bytes = await obtain(file);
+    if ((await digest(bytes)) === file.digest) return bytes;
+    await cache?.delete(urlOf(file));
     throw new Error("a file was damaged");
   }
 
   try {
-    const [runtime] = await checked(files.runtime);
-    const [encoder, decoder] = await checked(files.encoder, files.decoder);
+    const contents = {};
+    for (const [name, file] of Object.entries(files)) contents[name] = await checked(file);
     const wanted = Object.values(files).map(urlOf);
     for (const request of (await cache?.keys()) ?? []) {
       if (!wanted.includes(request.url)) await cache.delete(request);
     }
-    return { runtime, encoder, decoder, kept };
+    return { ...contents, kept };
   } catch (error) {
     throw new Fault("download", error.message);
   }
