@@ -14,7 +14,7 @@ from contextcodec.streaming.codec import Decoder, Encoder
 from contextcodec.streaming.engine import BATCH_ROWS, DecoderBank, EncoderBank
 from contextcodec.streaming.framing import Framer
 
-_BATCHES = (1, 8, 32, BATCH_ROWS)
+_BATCHES = (1, 8, 32, 64, BATCH_ROWS)
 _WARM_UP_STEPS = 4
 
 

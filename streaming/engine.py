@@ -17,7 +17,7 @@ from contextcodec.streaming.packing import LOST, RATE_SHIFT, Layout
 In = TypeVar("In", bound=np.generic)
 Out = TypeVar("Out", bound=np.generic)
 
-BATCH_ROWS = 64
+BATCH_ROWS = 128
 """The most rows in one call of a graph. Larger batches fall out of the processor's cache, and gain nothing."""
 
 

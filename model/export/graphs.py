@@ -1,6 +1,7 @@
 """Traces a step as an ONNX graph, and moves the tensors of several graphs into one file."""
 
 import logging
+import re
 import warnings
 from typing import Any
 
@@ -20,6 +21,7 @@ OPSET = 23
 TRACED_ROWS = 7  # no other dimension has this size, so none is mistaken for the rows
 LARGE = 1024  # values in a tensor
 ALIGNMENT = 64
+_STAGE = re.compile(r'(analysis|pitch_coder|encoder|decoder|synthesiser)\.py"')
 
 
 def trace(step: EncoderStep | DecoderStep) -> onnx.ModelProto:
@@ -43,6 +45,7 @@ def trace(step: EncoderStep | DecoderStep) -> onnx.ModelProto:
     _simplify(program.model)
     model: onnx.ModelProto = program.model_proto
     graph = model.graph
+    _name_by_stage(graph)
     # The exporter notes its stack traces, which would put this machine's paths into the bundle and its id.
     parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
     for part in parts:
@@ -70,6 +73,13 @@ def share_tensors(models: list[onnx.ModelProto], location: str) -> bytes:
             set_external_data(tensor, location, offsets[data], len(data))
             tensor.ClearField("raw_data")
     return bytes(file)
+
+
+def _name_by_stage(graph: onnx.GraphProto) -> None:
+    """A node's name starts with the source file that made it, so that a profile can be summed by stage."""
+    for number, node in enumerate(graph.node):
+        stack = "".join(note.value for note in node.metadata_props if note.key == "pkg.torch.onnx.stack_trace")
+        node.name = f"{['state', *_STAGE.findall(stack)][-1]}/{number}"
 
 
 def _index(tensor: Any, indices: list[Any]) -> Any:
