@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from contextcodec.streaming.bundle import Bundle
+from contextcodec.streaming.bundle import RUN_DECODER, RUN_ENCODER, Bundle
 
 
 def load_graph(bundle: Bundle, name: str) -> onnxruntime.InferenceSession:
@@ -15,12 +15,14 @@ def load_graph(bundle: Bundle, name: str) -> onnxruntime.InferenceSession:
 @functools.lru_cache(maxsize=8)
 def _load(path: Path, _model_id: str) -> onnxruntime.InferenceSession:
     """The id is part of the key, because a folder can be exported to again."""
-    return onnxruntime.InferenceSession(path, session_options(), providers=["CPUExecutionProvider"])
+    options = session_options()
+    # A plan of memory pays where shapes never change. A bank would keep one for every batch size.
+    options.enable_mem_pattern = path.name in (RUN_ENCODER, RUN_DECODER)
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def session_options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # A frame is too little work to split: use one process for each core.
-    options.enable_mem_pattern = False  # It would keep a plan for every batch size, and ours changes at each step.
     options.log_severity_level = 3
     return options

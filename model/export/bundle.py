@@ -9,7 +9,7 @@ from contextcodec.model.export.lowering import lower
 from contextcodec.model.export.steps import DecoderStep, EncoderStep
 from contextcodec.streaming import bundle
 
-RUN_FRAMES = 64  # Fewer spend more time between operators, and more fall out of the processor's cache.
+RUN_FRAMES = 128  # Fewer spend more time between operators. With more, the oscillator's sums would not be exact.
 
 
 def export(weights: Path, folder: Path, licence: str) -> bundle.Manifest:

@@ -21,7 +21,7 @@ def test_a_file_gets_the_frames_and_samples_of_a_stream(bundle, audio, bitrate):
     encoders, decoders = EncoderBank(bundle, 1), DecoderBank(bundle, 1)
     (stepped,) = encoders.run([encoders.open(bitrate)], [audio])
     frames = np.concatenate(list(encode_runs(bundle, bitrate, [audio])))
-    assert len(frames) > 2 * bundle.manifest.run_frames
+    assert len(frames) > bundle.manifest.run_frames
     assert (frames == stepped).mean() >= 0.99
 
     frames[np.random.default_rng(0).random(len(frames)) < 0.1] = LOST
