@@ -20,14 +20,17 @@ await import("../../client/web/audio/worklet.js");
 const sine = (hertz, rate, length, start = 0) =>
   Float32Array.from({ length }, (_, index) => 0.5 * Math.sin((2 * Math.PI * hertz * (start + index)) / rate));
 
-/** The device asks for `blocks` blocks at once. Between them the worker plays the microphone back, unless `stalled`. */
+/**
+ * The device asks for `blocks` blocks at once. Between them the worker plays the microphone back, unless
+ * `stalled`, and leaves the last `behind` ticks unanswered.
+ */
 function device(rate, blocks) {
   globalThis.sampleRate = rate;
   const [duplex, lead, ticks] = [new Duplex(), new Lead(), []];
   const worker = { postMessage: (tick) => ticks.push(structuredClone(tick)) };
   duplex.port.onmessage({ ports: [worker] });
   let position = 0;
-  return function run(seconds, { stalled = false, quiet = true } = {}) {
+  return function run(seconds, { stalled = false, quiet = true, behind = 0 } = {}) {
     const [heard, seen] = [[], []];
     while (heard.length < seconds * rate) {
       for (let block = 0; block < blocks; block++, position += 128) {
@@ -35,7 +38,7 @@ function device(rate, blocks) {
         duplex.process([[sine(1000, rate, 128, position)]], [[output]]);
         heard.push(...output);
       }
-      for (const tick of stalled ? [] : ticks.splice(0)) {
+      for (const tick of stalled ? [] : ticks.splice(0, Math.max(0, ticks.length - behind))) {
         lead.observe(tick);
         const data = new Float32Array(lead.due(quiet));
         data.set(tick.samples.subarray(0, data.length));
@@ -82,6 +85,15 @@ test("playback that is a little late keeps its place in time", () => {
   assert.ok(interrupted.starved > steady.starved);
   assert.deepEqual(interrupted.heard.slice(4800), steady.heard.slice(4800));
 });
+
+for (const behind of [1, 2, 4, 10]) {
+  test(`a worker that falls ${behind} ticks behind for good leaves a short gap, and then plays on`, () => {
+    const run = device(48000, 4);
+    const before = run(15.2).starved;
+    const gapTicks = (run(4, { behind, quiet: false }).starved - before) / TICK_SAMPLES;
+    assert.ok(gapTicks < behind + 12, `${gapTicks} ticks of silence`);
+  });
+}
 
 test("ticks that come in bursts from a drifting device are answered on an even beat", () => {
   const pace = new Pace();

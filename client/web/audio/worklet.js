@@ -5,8 +5,9 @@ import { Resampler } from "../core/resampler.js";
 import { Ring } from "../core/ring.js";
 
 const MAX_UNANSWERED_TICKS = 100; // A worker that is further behind loses the newest ticks, which are counted.
-// Playback that is up to 40 ms late loses its start, and keeps the talker's rhythm. Any later, it slips.
-const MAX_DEBT = 4 * TICK_SAMPLES;
+// Late playback loses its start, and keeps the talker's rhythm. That would silence a worker that stays late, so after
+// 40 ms of gaps playback slips instead. Gaps are forgotten at a twentieth of the rate at which sound is played.
+const [MAX_GAPS, FORGETTING] = [4 * TICK_SAMPLES, 0.05];
 // After 30 s of exact zeros Chromium stops the speaker and runs on a timer, and the next words find it asleep.
 const NEARLY_ZERO = 1e-9;
 
@@ -21,6 +22,7 @@ class Duplex extends AudioWorkletProcessor {
   #unanswered = 0;
   #started = false;
   #debt = 0;
+  #gaps = 0;
   #tick = {
     samples: new Float32Array(TICK_SAMPLES),
     played: new Float32Array(TICK_SAMPLES), // What went to the speaker meanwhile.
@@ -62,8 +64,12 @@ class Duplex extends AudioWorkletProcessor {
     if (!this.#started) return;
     const tick = this.#tick;
     tick.starved += missing;
-    tick.slipped += Math.max(0, this.#debt + missing - MAX_DEBT);
-    this.#debt = Math.min(MAX_DEBT, this.#debt + missing);
+    this.#debt += missing;
+    this.#gaps = Math.max(0, this.#gaps + missing - FORGETTING * (samples.length - missing));
+    if (this.#gaps > MAX_GAPS) {
+      tick.slipped += this.#debt;
+      this.#debt = this.#gaps = 0;
+    }
     tick.slack = Math.min(tick.slack, this.#queued.length - this.#debt);
   }
 

@@ -21,8 +21,9 @@ export class Lead {
   /** Takes a tick of the audio thread. */
   observe({ slack, slipped }) {
     if (slipped > this.#slipped) {
-      // The lead has grown by itself, so the past says nothing of it.
-      [this.#slipped, this.#slacks, this.#slack, this.#excess, this.#ticks] = [slipped, [], Infinity, 0, 0];
+      // The lead has grown by itself, so the past says nothing of it. It may have no margin yet.
+      [this.#slipped, this.#slacks, this.#slack, this.#ticks] = [slipped, [], Infinity, 0];
+      this.#excess = -TICK_SAMPLES;
       this.#settledAt = SETTLING_TICKS;
     }
     if (this.#ticks >= this.#settledAt) this.#slack = Math.min(this.#slack, slack);
