@@ -113,7 +113,10 @@ async def run(replica: Replica, prometheus: Prometheus, screenshot) -> None:
         await phase("one client stops reading", lambda: calls[0].id, 8)
         own.deaf, stops = False, []
         starving = asyncio.create_task(starve(replica, stops))
-        await phase("starved CPU", lambda: f"waits of {waits_ms(stops)} ms")
+        command = "-m", "benchmarks.operations.probe", replica.url, "13"
+        probe = await asyncio.create_subprocess_exec(sys.executable, *command, stdout=asyncio.subprocess.PIPE)
+        timed = (await probe.stdout.read()).decode()
+        await phase("starved CPU", lambda: f"pings waited {timed} ms; the stops alone make {waits_ms(stops)}", 0)
         starving.cancel()
         await phase("recovered", lambda: "no fault", 14)
         empty = [name for name, query in queries.items() if not np.isfinite(prometheus.values(query)).any()]
