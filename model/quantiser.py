@@ -21,13 +21,13 @@ class Quantiser(Module):
         sizes = torch.tensor(LATENT_DIMENSIONS).repeat_interleave(2)
         mode = torch.arange(MODES)
         kind = mode // PHASES * 2 + (mode % PHASES > 0)
-        self.owned = self.constant(torch.eye(len(sizes)).repeat_interleave(sizes, 1)[kind])
+        self.sets = self.constant(torch.eye(len(sizes)).repeat_interleave(sizes, 1))
+        self.owned = self.constant(self.sets[kind])
         self.size, self.choice = self.constant(sizes[kind, None].float()), self.constant(torch.eye(MODES))
         # A stage that a mode does not use has one entry, and costs no bits.
         bits = torch.tensor([[*phase, *[0] * (LATENT_SYMBOLS - len(phase))] for rate in LATENT_BITS for phase in rate])
         self.barred = self.constant(1e3 * (torch.arange(ENTRIES)[:, None] >= 2 ** bits.T[:, None]))
         self.first_entries = self.constant(torch.arange(LATENT_SYMBOLS) * ENTRIES)
-        # Entries that start near the origin are chosen by direction alone, so that none goes unused.
         self.codebooks = nn.Parameter(torch.randn(LATENT_SYMBOLS, ENTRIES, self.owned.shape[1]) * 0.1)
 
     def normalise(self, x: Tensor, mode: Tensor) -> Tensor:
@@ -49,16 +49,10 @@ class Quantiser(Module):
         return torch.stack(indices, -1)
 
     def look_up(self, indices: Tensor, mode: Tensor) -> Tensor:
-        first, *later = self._entries(indices).unbind(-2)
+        first, *later = self.entries(indices).unbind(-2)
         return sum(later, first) * self.owned[mode]
 
-    def errors(self, vector: Tensor, indices: Tensor, mode: Tensor) -> tuple[Tensor, Tensor]:
-        """Mean squared errors: one that draws the vectors to their codes, and one that draws the codebooks to them."""
-        partial, weight = self._entries(indices).cumsum(-2), self.owned[mode] / self.size[mode]
-        commitment = (vector - partial[..., -1, :].detach()).square() * weight
-        fit = (vector.detach()[..., None, :] - partial).square().mean(-2) * weight
-        return commitment.sum(-1).mean(), fit.sum(-1).mean()
-
-    def _entries(self, indices: Tensor) -> Tensor:
+    def entries(self, indices: Tensor) -> Tensor:
+        """[rows, frames, stages, dimensions], with every set's part."""
         entries = self.codebooks.flatten(0, 1).index_select(0, (indices + self.first_entries).flatten())
         return entries.view(*indices.shape, self.codebooks.shape[2])

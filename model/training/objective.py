@@ -15,6 +15,7 @@ from contextcodec.model.synthesiser import BANDS, Controls
 from contextcodec.model.training.adversary import Adversary
 from contextcodec.model.training.alignment import Alignment
 from contextcodec.model.training.augment import Batch
+from contextcodec.model.training.codebooks import codebook_losses
 from contextcodec.model.training.corpus import NO_PHONE, Clips
 from contextcodec.model.training.recogniser import Recogniser
 from contextcodec.model.training.shards import LEVEL_RMS
@@ -74,14 +75,12 @@ class Objective(Module):
         power = F.pad(target.audio, (2 * HOP, -HOP)).unfold(1, 2 * HOP, HOP).square().mean(-1)
         loudness = (power / (power + LEVEL_RMS**2)).sqrt()
         phones = torch.where(batch.lost.any(1, keepdim=True), NO_PHONE, target.phones[:, SUBFRAMES // 2 :: SUBFRAMES])
-        commitment, fit = encoder.refiner.quantiser.errors(encoded.latent.vector, encoded.latent.indices, mode)
         losses = {
             "pitch": _average(torch.log1p(miss / 0.03), voiced * audible * loudness),
             "voicing": F.binary_cross_entropy_with_logits(controls.voicing_logit[..., 0], voiced, audible),
             "tracker": self._tracker_loss(encoded.tracked, target, voiced),
             "phonemes": self.alignment(decoded.context.flatten(0, 1), phones.flatten()),
-            "commitment": commitment,
-            "codebooks": fit,
+            **codebook_losses(encoder.refiner.quantiser, encoded.latent, mode),
         }
         # Not `_replace`, which torch 2.11 cannot compile.
         return Controls(controls.envelope - batch.gain.log()[..., None], *controls[1:]), decoded.fade, losses

@@ -9,6 +9,7 @@ import torch
 
 from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
 from contextcodec.model.config import HOP, ModelConfig
+from contextcodec.model.phases import modes
 from contextcodec.model.training.augment import Augmenter
 from contextcodec.model.training.corpus import Corpus, split_speakers
 from contextcodec.model.training.labels import label_pitch
@@ -72,13 +73,16 @@ def test_a_batch_covers_both_rates_loss_and_levels(corpus):
     assert batch.gain.max() / batch.gain.min() > 20
 
 
-def test_a_new_model_learns(corpus):
-    trainer, data = Trainer(Codec(TINY), Recipe(4, 8, learning_rate=0.03), None, CPU), Corpus(split_speakers(corpus)[0])
+def test_a_new_model_learns_and_uses_its_codebooks(corpus):
+    trainer, data = Trainer(Codec(TINY), Recipe(4, 8, learning_rate=0.02), None, CPU), Corpus(split_speakers(corpus)[0])
     clips = data.draw(8, 5120).audio
     before = trainer.objective.validate(clips, 1000)
-    for _ in range(80):
+    for _ in range(120):
         trainer.step(data, 0)
     assert trainer.objective.validate(clips, 1000) < 0.8 * before
+    encoder = trainer.objective.codec.encoder
+    symbols, _ = encoder.encode(clips, modes(torch.ones(8, 1).long(), 8), encoder.initial_state(8))
+    assert len(symbols[..., 1].unique()) > 12
 
 
 def test_a_restored_trainer_takes_the_same_step(corpus, tmp_path):
