@@ -5,7 +5,7 @@ import random
 
 from contextcodec.streaming.protocol import Close, SessionError
 
-LIMIT = 0.85
+LIMIT = 0.9
 """The share of the core that live audio may have. The rest lets the server catch up after a stall."""
 _MEMORY_S = 1.5
 _UNMEASURED_SHARE = 0.01

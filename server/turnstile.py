@@ -8,7 +8,7 @@ from contextcodec.server.load import Load
 MAX_WAITING = 1000
 _GAP_S = 0.002
 """Between handshakes on an idle server. It grows as the spare time shrinks."""
-_LEAST_SPARE = 0.15
+_LEAST_SPARE = 0.1
 
 
 class Turnstile:

@@ -1,37 +1,47 @@
 """uvicorn's WebSocket, with messages taken and sent directly.
 
 The handshake and the close still go through ASGI. A message that did would cost a queue, a switch of task and two
-changes to the socket's place in the event loop.
+changes to the socket's place in the event loop. A message in one binary frame, as nearly all are, is unmasked here,
+which saves a tenth of the server's time. Every other frame goes to the library whole.
 """
 
+import functools
 import time
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.frames import Frame
+from websockets.frames import Frame, Opcode
 from websockets.http11 import Request
-from websockets.protocol import OPEN
+from websockets.speedups import apply_mask
 
 from contextcodec.server.turnstile import Turnstile
-from contextcodec.streaming.protocol import Close, SessionError
+from contextcodec.streaming.protocol import MAX_MESSAGE_BYTES, Close, SessionError
 
 EXTENSION = "contextcodec.wire"
 """The key of the `Wire` among the extensions of its ASGI scope."""
-MESSAGES_A_SECOND, BURST_MESSAGES = 1000, 200
-_SLICE_BYTES = 2048
-"""Parsed at a time. One read of the socket can hold 40,000 empty messages, which would hold up every other client."""
-_UNPARSED_BYTES = 16384
-"""With this much waiting, the socket is not read."""
+MESSAGES_A_SECOND, BURST_MESSAGES = 1000, 100
+# RFC 6455, section 5.2.
+_WHOLE_BINARY, _MASKED, _TWO_BYTE_LENGTH, _EIGHT_BYTE_LENGTH, _MASK_BYTES = 0x82, 0x80, 126, 127, 4
+_UNPARSED_BYTES = MAX_MESSAGE_BYTES + 14
+"""The largest frame. With this much waiting, the socket is not read."""
 
 
 def _nothing(*_: object) -> None:
     pass
 
 
+@functools.lru_cache(maxsize=256)
+def _header(size: int) -> bytes:
+    frame = Frame(Opcode.BINARY, bytes(size)).serialize(mask=False)
+    return frame[: len(frame) - size]
+
+
 class Wire(WebSocketsSansIOProtocol):
-    """Input is parsed only when it is asked for, and no faster than `messages_a_second`. Pings count as messages."""
+    """Input is parsed only when it is asked for, and no faster than `messages_a_second`. Pings count as messages.
+
+    One read of the socket can hold 40,000 empty messages. Parsed at once, they would hold up every other client.
+    """
 
     def __init__(self, turnstile: Turnstile, **options: Any) -> None:
         super().__init__(**options)
@@ -42,33 +52,49 @@ class Wire(WebSocketsSansIOProtocol):
         self._on_round_trip: Callable[[float], None] = _nothing
         self.messages_a_second = MESSAGES_A_SECOND
         self._unparsed = bytearray()
-        self._messages: deque[bytes | None] = deque()
+        self._message: bytes | str | None = None
         self._debt, self._debt_at = 0.0, 0.0
         self._throttled = False
 
     def take(self) -> bytes | None:
         """The next message, if a whole one has come."""
-        while not self._messages:
-            if not self._unparsed or self._throttled or self.transport.is_closing() or self._throttle():
-                return None
-            piece = bytes(self._unparsed[:_SLICE_BYTES])
-            del self._unparsed[:_SLICE_BYTES]
-            if self.read_paused and len(self._unparsed) < _UNPARSED_BYTES:
+        data = self._unparsed
+        while len(data) > 1 and not self._throttled and not self.transport.is_closing():
+            if self._debt > BURST_MESSAGES and self._throttle():
+                break
+            size, mask = data[1] & ~_MASKED, 2
+            if size >= _TWO_BYTE_LENGTH:
+                mask = 10 if size == _EIGHT_BYTE_LENGTH else 4
+                size = int.from_bytes(data[2:mask])
+            start, acceptable = mask + _MASK_BYTES, data[1] & _MASKED and size <= MAX_MESSAGE_BYTES
+            # Its header is enough for the library to refuse a frame.
+            end = start + size if acceptable else mask
+            if len(data) < end:
+                break
+            frame = data[:end]
+            del data[:end]
+            if frame[0] == _WHOLE_BINARY and acceptable and not self.frames:
+                self._message = apply_mask(frame[start:], frame[mask:start])
+            else:
+                super().data_received(bytes(frame))
+            self._debt += 1
+            if self.read_paused and len(data) < _UNPARSED_BYTES and not self.transport.is_closing():
                 self.read_paused = False
                 self.transport.resume_reading()
-            super().data_received(piece)
-        if (message := self._messages.popleft()) is None:
-            raise SessionError(Close.TEXT, "messages are binary, not text")
-        return message
+            if self._message is not None:
+                message, self._message = self._message, None
+                if isinstance(message, str):
+                    raise SessionError(Close.TEXT, "messages are binary, not text")
+                return message
+        return None
 
     def write(self, message: bytes) -> None:
-        if self.conn.state is OPEN and not self.transport.is_closing():
-            self.conn.send_binary(message)
-            self.transport.write(b"".join(self.conn.data_to_send()))
+        if not self.close_sent and not self.transport.is_closing():
+            self.transport.write(_header(len(message)) + message)
 
     def charge(self, messages: int) -> None:
         """Count more messages against the rate, or fewer."""
-        self._debt += messages
+        self._debt = max(self._debt + messages, 0)
 
     def time_round_trips(self, every_s: float, report: Callable[[float], None]) -> None:
         """With WebSocket pings, which any client answers and a proxy passes on."""
@@ -79,8 +105,8 @@ class Wire(WebSocketsSansIOProtocol):
     def discard(self) -> None:
         """Drop all input from now on. It is still parsed, since the client's close frame comes after it."""
         self.wake = self.discard
-        self._messages.clear()
-        self.take()
+        while self.take() is not None:
+            pass
 
     def _shake_hands(self) -> None:
         if not self.transport.is_closing():
@@ -126,10 +152,6 @@ class Wire(WebSocketsSansIOProtocol):
         self.wake = self.on_throttle = self._on_round_trip = _nothing
         self.conn.parser.close()
 
-    def handle_events(self) -> None:
-        self._debt += len(self.conn.events)
-        super().handle_events()
-
     def handle_pong(self, event: Frame) -> None:
         awaited = bytes(event.data) == self.pending_ping_payload
         super().handle_pong(event)
@@ -139,7 +161,7 @@ class Wire(WebSocketsSansIOProtocol):
     def send_receive_event_to_app(self) -> None:
         parts, self.frames = self.frames, []
         if not self.close_sent:
-            self._messages.append(b"".join(parts) if self.curr_msg_data_type == "bytes" else None)
+            self._message = b"".join(parts) if self.curr_msg_data_type == "bytes" else ""
 
     def resume_writing(self) -> None:
         super().resume_writing()

@@ -172,7 +172,7 @@ async def test_a_server_at_its_full_load_opens_no_room_but_lets_a_call_s_party_i
 async def test_control_messages_are_read_at_ten_a_second_after_a_burst(join):
     caller, clock = await join(), asyncio.get_running_loop().time
     started = clock()
-    for number in range(18):
+    for number in range(22):
         await caller.send(Ping(number))
         assert (await next_of(caller, Pong)).number == number
     assert clock() - started > 0.5

@@ -7,7 +7,7 @@ import msgpack
 import numpy as np
 import pytest
 from websockets.asyncio.client import connect
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame, Opcode
 
 from contextcodec import roundtrip
@@ -47,8 +47,7 @@ async def test_a_flood_is_slowed_to_the_limit_and_what_follows_it_is_kept(server
         socket.transport.write(frame(HELLO) + nothing * 1000 + frame(b"\x40\0" + bytes(20)) + frame(END))
         answers = [answer async for answer in socket]
     assert msgpack.unpackb(answers[-1])["samples"] == 10
-    in_one_slice = 350
-    assert time.monotonic() - started > (1000 - BURST_MESSAGES - in_one_slice) / MESSAGES_A_SECOND
+    assert time.monotonic() - started > (1000 - 3 * BURST_MESSAGES) / MESSAGES_A_SECOND
 
 
 async def test_a_crowd_s_handshakes_take_turns_and_the_overflow_is_told_to_come_back(monkeypatch):
@@ -64,3 +63,24 @@ async def test_a_crowd_s_handshakes_take_turns_and_the_overflow_is_told_to_come_
         assert time.monotonic() - started > 0.79
         assert refused in ([503] * 5, [503] * 4)
         await asyncio.gather(*(socket.close() for socket in tries if not isinstance(socket, Exception)))
+
+
+@pytest.mark.parametrize(
+    ("data", "code"),
+    [
+        (Frame(Opcode.BINARY, END).serialize(mask=False), 1002),
+        (b"\xc2" + frame(END)[1:], 1002),
+        (frame(b"\x40\0", fin=False) + frame(END), 1002),
+        (frame(END, Opcode.CONT), 1002),
+        (b"\x82\xff" + (1 << 40).to_bytes(8), 1009),
+        (frame(b"\x40\0" + bytes(40_000), fin=False) + frame(bytes(40_000), Opcode.CONT), 1009),
+        (frame(b"\x40\0" + bytes(65_534)) * 2 + frame(END), 1000),
+    ],
+    ids=["no mask", "a reserved bit", "inside another", "no first part", "a terabyte", "too big in parts", "largest"],
+)
+async def test_frames_that_break_the_websocket_rules_are_refused(server, data, code):
+    async with asyncio.timeout(30), connect(f"{server}/v1/encode", proxy=None) as socket:
+        socket.transport.write(frame(HELLO) + data)
+        with pytest.raises(ConnectionClosed) as closed:
+            [await socket.recv() for _ in range(1000)]
+    assert closed.value.rcvd.code == code
