@@ -71,9 +71,9 @@ async def connect(url: str, greeting: Hello | Join, tally: Counter[str]) -> Sock
             await (socket := Socket(url)).open(greeting)
             return socket
         except SessionError as error:
-            if error.code is not Close.BUSY:
+            if error.code not in (Close.BUSY, Close.TIMEOUT):
                 raise
-            tally["refused"] += 1
+            tally["refused" if error.code is Close.BUSY else "cut off"] += 1
             await asyncio.sleep(random.uniform(2, 6))
 
 

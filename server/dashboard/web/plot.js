@@ -55,14 +55,14 @@ export class Plot {
       label(LEFT - 6, y(value) + 4, value.toLocaleString("en", { notation: "compact" }), "end"),
     ]);
     shapes.push(label(LEFT, height - 2, `${duration(span)} ago`, ""), label(width - RIGHT, height - 2, "now", "end"));
-    if (this.#mark) {
-      const text = `${this.#mark} ms ${this.#spec.deadline}`;
-      shapes.push(rule(this.#mark, "mark"), label(LEFT + 2, y(this.#mark) - 4, text, "mark"));
-    }
     for (const [index, line] of [...values.entries()].reverse()) {
       const step = (value, at) => `${(line[at - 1] ?? null) === null ? "M" : "L"}${x(points[at].time)} ${y(value)}h0`;
       const d = line.map((value, at) => (value === null ? "" : step(value, at)));
       shapes.push(shape("path", { class: `line c${index}`, d: d.join("") }));
+    }
+    if (this.#mark) {
+      const text = `${this.#mark} ms ${this.#spec.deadline}`;
+      shapes.push(rule(this.#mark, "mark"), label(LEFT + 2, y(this.#mark) - 4, text, "mark"));
     }
     const under = this.#pointer === null ? -1 : points.findIndex((point) => x(point.time) >= this.#pointer);
     if (under >= 0) shapes.push(shape("path", { class: "cursor", d: `M${x(points[under].time)} ${TOP}V${y(0)}` }));
