@@ -52,7 +52,7 @@ def test_time_that_was_spare_does_not_fill_the_server():
     assert load.share < 0.05
 
 
-@pytest.mark.parametrize("trouble", [{"slowdown": 2.5}, {"other": 0.5}], ids=["a shared core", "busy rooms"])
+@pytest.mark.parametrize("trouble", [{"slowdown": 2.5}, {"other": 0.6}], ids=["a shared core", "busy rooms"])
 def test_the_server_is_full_while_something_else_takes_its_time(trouble):
     load = load_of(1e-4)
     admit(load, 160)
