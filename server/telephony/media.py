@@ -104,8 +104,8 @@ class Media:
             places = [at for at, piece in enumerate(pieces) if len(piece) == size]
             samples = from_pcm(np.array([pieces[at] for at in places]))
             audio[places] = samples if size == _FRAME_SAMPLES else self._widen.push(rows[places], samples)
-        found = find_keys(_windows(self._tone_history, rows, audio, WINDOW, HOP))
-        keys, pure = (array.reshape(len(lines), -1).tolist() for array in found)
+        found, alone = find_keys(_windows(self._tone_history, rows, audio, WINDOW, HOP))
+        keys, pure = found.reshape(len(lines), -1).tolist(), alone.reshape(len(lines), -1).tolist()
         audio[[line.keys_in.frame(keys[at], pure[at]) for at, line in enumerate(lines)]] = 0
         frames = self._encoders.step(rows, audio).tolist()
         for line, frame, levels in zip(lines, frames, _levels(audio), strict=True):
