@@ -44,7 +44,7 @@ def best_stoi(speech, heard):
     heard, found = np.pad(heard, RATE), []
     start = correlate(envelope(heard), envelope(speech), "valid").argmax()
     for second in np.split(speech[: len(speech) // RATE * RATE], len(speech) // RATE):
-        near = heard[start - RATE // 5 : start + RATE + RATE // 5]
+        near = heard[max(start - RATE // 5, 0) : start + RATE + RATE // 5]
         found.append(near[correlate(envelope(near), envelope(second), "valid").argmax() :][:RATE])
         start += RATE
     return stoi(speech[: len(found) * RATE], np.concatenate(found))
