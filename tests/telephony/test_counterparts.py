@@ -1,12 +1,15 @@
 """Two gateway processes with a trunk over TLS, against SIPp and baresip."""
 
 import time
+from functools import partial
 
+import numpy as np
 import pytest
 import soundfile
 import soxr
 
-from tests.support import RATE, best_stoi, metric, needs
+from contextcodec.streaming.arrays import from_pcm
+from tests.support import INTELLIGIBLE, RATE, best_stoi, metric, needs
 from tests.telephony.sites import LOOPBACK, run_sipp, softphone, two_sites, wait_for
 
 pytestmark = needs("openssl")
@@ -28,10 +31,17 @@ def test_sipp_scenario(sites, tmp_path, name):
     run_sipp(tmp_path, sites, f"{name}_caller", callee, *["-nr"] * (name == "retransmission"))
 
 
+def hears(phone, said):
+    """Whether its last seconds hold this. The talker repeats it, since a busy machine may spoil any one time."""
+    time.sleep(0.7)
+    pcm = np.fromfile(phone.recording(), "<i2", offset=44)[-28000:]  # The header has no length until the call ends.
+    return len(pcm) > 8000 and best_stoi(said, soxr.resample(from_pcm(pcm), 8000, RATE)) > INTELLIGIBLE
+
+
 @needs("baresip")
 def test_baresip_calls_baresip(sites, tmp_path, speech):
     source = tmp_path / "speech.wav"
-    soundfile.write(source, soxr.resample(speech, RATE, 8000).tolist() * 20, 8000)
+    soundfile.write(source, soxr.resample(speech, RATE, 8000).tolist() * 40, 8000)
     with (
         softphone(tmp_path / "a", sites[0].phone, source) as a,
         softphone(tmp_path / "b", sites[1].phone, source) as b,
@@ -41,13 +51,11 @@ def test_baresip_calls_baresip(sites, tmp_path, speech):
         a.expect("CALL_RINGING")
         b.command("accept")
         a.expect("CALL_ESTABLISHED")
-        time.sleep(2.6)
-        assert "phone" in {call["kind"] for call in sites[0].status()["worst"]}
+        for phone in (a, b):
+            wait_for(partial(hears, phone, speech[:RATE]))
+        wait_for(lambda: "phone" in {call["kind"] for call in sites[0].status()["worst"]})
         a.command("sndcode", "1155#")
         assert "".join(b.expect("CALL_DTMF_START")["param"] for _ in range(5)) == "1155#"
         b.command("hangup")
         a.expect("CALL_CLOSED")
-    for phone in (a, b):
-        heard, rate = soundfile.read(phone.recording())
-        assert best_stoi(speech, soxr.resample(heard, rate, RATE)) > 0.5  # On a busy machine baresip, too, drops audio.
     wait_for(lambda: not any(metric(site.url, "sessions", mode="phone") for site in sites))
