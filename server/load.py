@@ -5,7 +5,7 @@ import random
 
 from contextcodec.streaming.protocol import Close, SessionError
 
-LIMIT = 0.9
+LIMIT = 0.85
 """The share of the core that live audio may have. The rest lets the server catch up after a stall."""
 _MEMORY_S = 1.5
 _UNMEASURED_SHARE = 0.01
@@ -26,6 +26,8 @@ class Load:
 
     def __init__(self, frame_s: float) -> None:
         self.booked = 0.0
+        self.behind = False
+        """The latest live step started late. The average would take a second to show that."""
         self._frame_s = frame_s
         self._stream_share = _UNMEASURED_SHARE
         # Moving averages, by the second, and then the amounts since the last sample.
@@ -67,6 +69,7 @@ class Load:
 
     def sample(self, wall_s: float, cpu_s: float) -> None:
         """Take the wall time and the loop's processor time since the last sample."""
+        self.behind = self.behind and self._frames > 0
         weight = -math.expm1(-wall_s / _MEMORY_S)
         self._busy += weight * ((cpu_s - self._spare_s) / wall_s - self._busy)
         self._served += weight * (self._frames * self._frame_s / wall_s - self._served)

@@ -23,6 +23,7 @@ SPARE_ROWS = 16
 """The same for lanes that are ahead of real time. It bounds what they add to a live frame's wait."""
 _GATHER_S, _GATHER_SHARE = 0.008, 0.5
 """A step has a fixed cost, so at this load and over, live steps start this far apart. Under it, the gap shrinks."""
+_BEHIND_S = 0.002
 _TIMER_S = 0.001
 """The loop's timers are no finer."""
 _CATCH_UP_S, _LIVE_PACE = 0.2, 1.1
@@ -153,6 +154,7 @@ class Scheduler:
             self._live.extend(lane for lane in self._spare if lane.live_at <= now)
             self._spare = deque(lane for lane in self._spare if lane.live_at > now)
         if gathered and self._live:
+            self.load.behind = now - self._gather_until > _BEHIND_S and len(self._live) > SPARE_ROWS
             rows = math.ceil(len(self._live) / math.ceil(len(self._live) / LIVE_ROWS))
             if rows == len(self._live):
                 self._gather_until = now + _GATHER_S * min(self.load.share / _GATHER_SHARE, 1)

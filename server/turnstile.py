@@ -8,7 +8,7 @@ from contextcodec.server.load import Load
 MAX_WAITING = 1000
 _GAP_S = 0.002
 """Between handshakes on an idle server. It grows as the spare time shrinks."""
-_LEAST_SPARE = 0.1
+_LEAST_SPARE, _SPARE_WHEN_BEHIND = 0.1, 0.02
 
 
 class Turnstile:
@@ -32,7 +32,8 @@ class Turnstile:
     def _turn(self) -> None:
         self._open = not self._waiting
         if self._waiting:
-            asyncio.get_running_loop().call_later(_GAP_S / max(1 - self._load.share, _LEAST_SPARE), self._turn)
+            spare = _SPARE_WHEN_BEHIND if self._load.behind else max(1 - self._load.share, _LEAST_SPARE)
+            asyncio.get_running_loop().call_later(_GAP_S / spare, self._turn)
             handshake = next(iter(self._waiting))
             self.leave(handshake)
             handshake()
