@@ -14,11 +14,10 @@ from typing import NoReturn, Protocol, TypeAlias
 from contextcodec.client.channel import Channel, open_channel
 from contextcodec.client.session import together
 from contextcodec.streaming.bundle import Manifest
-from contextcodec.streaming.links import RoomLink
+from contextcodec.streaming.links import SEATS, RoomLink
 from contextcodec.streaming.packing import Layout
 from contextcodec.streaming.profiles import Profile, ProfileChooser
 from contextcodec.streaming.protocol import (
-    SEATS,
     VERSION,
     Caller,
     Close,

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from contextcodec.server.records import Record
+from contextcodec.streaming.links import SEATS
 from contextcodec.streaming.packing import Layout
 from contextcodec.streaming.profiles import Profile
-from contextcodec.streaming.protocol import SEATS, Caller, Close, Control, Left, SessionError, serialise
+from contextcodec.streaming.protocol import Caller, Close, Control, Left, SessionError, serialise
 from contextcodec.streaming.talkspurts import Packer, Speech, to_voice
 
 MAX_WAITING_PACKETS = 64

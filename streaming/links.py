@@ -8,6 +8,8 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 from contextcodec.streaming.errors import CodecError
 
 ECHO = "echo"
+SEATS = 8
+"""How many a room holds."""
 _ROOM = re.compile(f"[0-9a-f]{{32}}|{ECHO}")
 _ROUTE_LENGTH = 8
 _SECURE = {"http": False, "ws": False, "https": True, "wss": True}

@@ -6,8 +6,9 @@ from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.bundle import Bundle
 from contextcodec.streaming.engine import DecoderBank
 from contextcodec.streaming.jitter import SECOND, TICK_MS
+from contextcodec.streaming.links import SEATS
 from contextcodec.streaming.playout import Playout, mix
-from contextcodec.streaming.protocol import SEATS, Caller
+from contextcodec.streaming.protocol import Caller
 from contextcodec.streaming.talkspurts import Speech
 
 _COUNTS = ("played", "concealed", "late", "shed")

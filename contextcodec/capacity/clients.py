@@ -21,11 +21,11 @@ from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.audio_files import read_audio
 from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, SAMPLE_RATE, find_bundle
 from contextcodec.streaming.engine import EncoderBank
+from contextcodec.streaming.links import SEATS
 from contextcodec.streaming.profiles import BY_NAME
 from contextcodec.streaming.protocol import (
     FRAME_NUMBERS,
     SAMPLES_HEADER,
-    SEATS,
     VERSION,
     Close,
     Control,

@@ -9,7 +9,7 @@ import typer
 
 from contextcodec.commands.options import Bitrate, Json, Model
 from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, SAMPLE_RATE
-from contextcodec.streaming.protocol import SEATS
+from contextcodec.streaming.links import SEATS
 
 if TYPE_CHECKING:
     from contextcodec.capacity.search import ServerTrial

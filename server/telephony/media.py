@@ -11,7 +11,7 @@ from contextcodec.server.telephony.tones import HOP, WINDOW, find_keys
 from contextcodec.streaming.arrays import Audio, Indices, from_pcm, to_pcm
 from contextcodec.streaming.bundle import Bundle
 from contextcodec.streaming.engine import DecoderBank, EncoderBank
-from contextcodec.streaming.protocol import SEATS
+from contextcodec.streaming.links import SEATS
 from contextcodec.streaming.resampling import Resampler
 
 _FRAME_SAMPLES = FRAME_PACKETS * PACKET_SAMPLES

@@ -66,7 +66,7 @@ def test_a_run_that_is_stopped_leaves_nothing(tmp_path):
 
 async def test_serve_admits_its_token_and_says_goodbye(speech, recording, tmp_path):
     assert run_command("token").stdout.decode().strip() == TOKEN
-    command = [*COMMAND, "serve", "--port", "0", "--require-token"]
+    command = [*COMMAND, "serve", "--port", "0", "--require-token", "--drain-seconds", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:  # noqa: ASYNC220
         try:
             url = server.stderr.readline().split()[2]
@@ -82,7 +82,7 @@ async def test_serve_admits_its_token_and_says_goodbye(speech, recording, tmp_pa
         log = server.stderr.read()
     assert caught.value.code is Close.RESTART
     np.testing.assert_allclose(read(tmp_path / "a.wav"), roundtrip(speech), atol=PCM_STEP)
-    assert "close=done" in log
+    assert '"close": "done"' in log
     assert "Traceback" not in log
 
 

@@ -7,8 +7,8 @@ import dataclasses
 import json
 import random
 from pathlib import Path
+from types import SimpleNamespace
 
-from contextcodec.streaming.bundle import Manifest
 from contextcodec.streaming.jitter import JitterBuffer
 from contextcodec.streaming.packing import LOST, RATE_SHIFT, Layout
 from contextcodec.streaming.profiles import ProfileChooser
@@ -34,7 +34,7 @@ def _speech(fields):
 
 def run_voice(given):
     """Each frame's symbols, to a voice message in hexadecimal."""
-    layout = Layout(Manifest("", 16000, 640, 320, given["bitrates"], given["symbol_bits"], 19, 0, 0, 0, "", []))
+    layout = Layout(SimpleNamespace(bitrates=given["bitrates"], symbol_bits=given["symbol_bits"], symbols=19))
     rate, frames = layout.rate_index(given["bitrate"]), []
     for number, symbols in enumerate(given["symbols"], given["first"]):
         frame = 0

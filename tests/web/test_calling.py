@@ -14,8 +14,8 @@ from contextcodec.server.access import make_key
 from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.bundle import find_bundle
-from contextcodec.streaming.links import parse_link
-from contextcodec.streaming.protocol import SEATS, VERSION, Join, Voice, parse, serialise
+from contextcodec.streaming.links import SEATS, parse_link
+from contextcodec.streaming.protocol import VERSION, Join, Voice, parse, serialise
 from tests.replicas import replicas
 from tests.support import COMMAND, INTELLIGIBLE, SECRET, TOKEN, best_stoi, metric, needs, read, serving
 from tests.web import page
