@@ -3,7 +3,6 @@
 import asyncio
 import signal
 import socket
-import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from contextcodec.server.app import create_app
+from contextcodec.server.congestion import prefer_reno
 from contextcodec.server.limits import allow_sockets
 from contextcodec.server.settings import Settings
 from contextcodec.server.wire import Wire
@@ -99,9 +99,7 @@ class Server:
         if hasattr(socket, "TCP_USER_TIMEOUT"):
             # Closing waits for unsent data, so a peer that never reads would otherwise hold its socket for ever.
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_TIMEOUT_MS)
-        if sys.platform == "linux":
-            # BBR, where it is the default, holds small packets back on a long link. Linux always has Reno.
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+        prefer_reno(self._socket)
         self.url = f"ws://{host}:{self._socket.getsockname()[1]}"
 
     def run(self) -> None:

@@ -4,9 +4,7 @@ import asyncio
 import hmac
 import logging
 import random
-import socket as sockets
 import ssl
-import sys
 import time
 from contextlib import suppress
 from http import HTTPStatus
@@ -20,6 +18,7 @@ from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from contextcodec.client.session import together
+from contextcodec.server.congestion import prefer_reno
 from contextcodec.server.logs import log_call
 from contextcodec.server.monitor import Monitor
 from contextcodec.server.telephony.trunk import Trunk
@@ -100,7 +99,9 @@ class TrunkSocket:
         if self._socket:
             self._socket.transport.abort()
         self._socket = socket
-        _keep_sending(socket)
+        if tcp := socket.transport.get_extra_info("socket"):
+            with suppress(OSError):  # It may have closed already.
+                prefer_reno(tcp)
         async with self._turn:
             # The ping bounds this queue: if the socket takes nothing for `SILENT_S`, the trunk is dropped.
             outbox: asyncio.Queue[bytes] = asyncio.Queue()
@@ -151,13 +152,6 @@ class TrunkSocket:
             self._trunk.behind, best_s = False, min(best_s, round_trip_s)
             self._monitor.report(self._trunk.record, Report(1 + int(1000 * round_trip_s)))
             await asyncio.sleep(sent + PING_S - time.monotonic())
-
-
-def _keep_sending(socket: Connection) -> None:
-    """BBR, if it is the default, holds speech back every ten seconds to measure the path. Linux always has Reno."""
-    if sys.platform == "linux" and (tcp := socket.transport.get_extra_info("socket")):
-        with suppress(OSError):  # It may have closed already.
-            tcp.setsockopt(sockets.IPPROTO_TCP, sockets.TCP_CONGESTION, b"reno")
 
 
 def _explain(error: Exception) -> str:
