@@ -74,18 +74,6 @@ class Bank(ABC, Generic[In, Out]):
         half = len(rows) // 2
         return np.concatenate([self.step(rows[:half], batch[:half]), self.step(rows[half:], batch[half:])])
 
-    def run(self, rows: Sequence[int], runs: Sequence[NDArray[In]]) -> list[NDArray[Out]]:
-        """Advance each of `rows` by a run of frames. The runs may differ in length."""
-        counts = np.array([len(run) for run in runs])
-        ends = counts.cumsum()
-        starts, all_rows, inputs = ends - counts, np.array(rows, np.int32), np.concatenate(runs)
-        outputs = self._empty(len(inputs))
-        for index in range(counts.max()):
-            active = counts > index
-            places = starts[active] + index
-            outputs[places] = self.step(all_rows[active], inputs[places])
-        return np.split(outputs, ends[:-1])
-
     def _advance(self, rows: Indices, **inputs: NDArray[Any]) -> NDArray[Any]:
         output: NDArray[Any]
         inputs["state"], inputs["history"] = self._state[rows], self._history[rows]
@@ -100,9 +88,6 @@ class Bank(ABC, Generic[In, Out]):
 
     @abstractmethod
     def _step(self, rows: Indices, batch: NDArray[In]) -> NDArray[Out]: ...
-
-    @abstractmethod
-    def _empty(self, count: int) -> NDArray[Out]: ...
 
 
 class EncoderBank(Bank[np.float32, np.int64]):
@@ -119,9 +104,6 @@ class EncoderBank(Bank[np.float32, np.int64]):
         phase, rate = self._phase[rows], self._rate[rows]
         return self.layout.join(self._advance(rows, audio=sanitise(batch), phase=phase, rate=rate), phase, rate)
 
-    def _empty(self, count: int) -> Frames:
-        return np.empty(count, np.int64)
-
 
 class DecoderBank(Bank[np.int64, np.float32]):
     """Frames [rows] to audio [rows, frame_samples]. Each frame names its bit rate; `LOST` is concealed."""
@@ -135,6 +117,3 @@ class DecoderBank(Bank[np.int64, np.float32]):
         self._rate[rows] = rate
         symbols = self.layout.split(np.maximum(batch, 0), phase, rate)
         return self._advance(rows, symbols=symbols, phase=phase, rate=rate, lost=lost)
-
-    def _empty(self, count: int) -> Audio:
-        return np.empty((count, self.manifest.frame_samples), np.float32)

@@ -106,3 +106,14 @@ async def exchange(url, mode, items, **terms):
 def needs(program):
     """Skips a test on a machine without this program, except in CI."""
     return pytest.mark.skipif(not shutil.which(program) and "CI" not in os.environ, reason=f"needs {program}")
+
+
+def step_through(bank, rows, runs):
+    """Each row's outputs for its run of frames, with the rows stepped together. The runs may differ in length."""
+    outputs = [[] for _ in rows]
+    for index in range(max(map(len, runs))):
+        active = [at for at, run in enumerate(runs) if index < len(run)]
+        results = bank.step([rows[at] for at in active], np.array([runs[at][index] for at in active]))
+        for at, result in zip(active, results, strict=True):
+            outputs[at].append(result)
+    return [np.array(output) for output in outputs]

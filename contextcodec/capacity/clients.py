@@ -20,8 +20,8 @@ from contextcodec.streaming import links
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.audio_files import read_audio
 from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, SAMPLE_RATE, find_bundle
-from contextcodec.streaming.engine import EncoderBank
 from contextcodec.streaming.links import SEATS
+from contextcodec.streaming.packing import Layout
 from contextcodec.streaming.profiles import BY_NAME
 from contextcodec.streaming.protocol import (
     FRAME_NUMBERS,
@@ -35,6 +35,7 @@ from contextcodec.streaming.protocol import (
     SessionError,
     serialise,
 )
+from contextcodec.streaming.runs import encode_runs
 from contextcodec.streaming.talkspurts import BLOCK_FRAMES, Speech, to_voice
 
 _PING_S = 2
@@ -180,14 +181,14 @@ class Rooms:
         bitrate: int = DEFAULT_BITRATE,
     ) -> None:
         bundle, count = find_bundle(model), _PROFILE.frames
-        manifest, bank = bundle.manifest, EncoderBank(bundle, 1)
+        manifest, layout = bundle.manifest, Layout(bundle.manifest)
         self.party_size, self.period_s = size, count * manifest.frame_samples / manifest.sample_rate
         self._url, self._token, self._model = url, token, manifest.id
         blocks = _cut(_speech(), BLOCK_FRAMES * manifest.frame_samples)
-        [coded] = bank.run([bank.open(bitrate)], [blocks.reshape(-1, manifest.frame_samples)])
+        coded = np.concatenate(list(encode_runs(bundle, bitrate, [blocks.reshape(-1, manifest.frame_samples)])))
         frames = np.resize(coded, FRAME_NUMBERS).tolist()
         runs = (Speech(first, bitrate, tuple(frames[first : first + count])) for first in range(0, len(frames), count))
-        self._messages = [serialise(to_voice(run, 0, bank.layout), manifest.bitrates) for run in runs]
+        self._messages = [serialise(to_voice(run, 0, layout), manifest.bitrates) for run in runs]
 
     async def party(self, on_answer: OnAnswer) -> list[Sender]:
         room, callers = secrets.token_hex(16), list[_Caller]()

@@ -11,6 +11,7 @@ from contextcodec.model.spectra import Transform, mel_bank, unit_window
 from contextcodec.streaming.engine import DecoderBank, EncoderBank
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.packing import LOST
+from tests.support import step_through
 
 
 def encode(codec, audio, rate=1):
@@ -44,7 +45,7 @@ def test_the_shipped_bundle_and_torch_understand_each_other(codec, bundle, rate)
     def error_db(decoded, wanted):
         return float((band_levels_db(decoded.flatten()) - band_levels_db(wanted.flatten())).abs().mean())
 
-    (frames,) = encoders.run([encoders.open(BITRATES[rate])], [audio.reshape(-1, FRAME)])
+    (frames,) = step_through(encoders, [encoders.open(BITRATES[rate])], [audio.reshape(-1, FRAME)])
     own, crossed = (
         error_db(decode(codec, sent, mode)[:, LAG:], torch.tensor(audio[:-LAG]))
         for sent in (symbols, torch.tensor(encoders.layout.split(frames, *place))[None])
@@ -53,7 +54,7 @@ def test_the_shipped_bundle_and_torch_understand_each_other(codec, bundle, rate)
 
     lost = torch.rand(mode.shape) < 0.1
     sent = np.where(lost[0], LOST, encoders.layout.join(symbols[0].numpy(), *place))
-    (stepped,) = decoders.run([decoders.open(BITRATES[rate])], [sent])
+    (stepped,) = step_through(decoders, [decoders.open(BITRATES[rate])], [sent])
     assert error_db(torch.tensor(stepped), decode(codec, symbols, mode, lost)) < 0.2 * own
 
 

@@ -7,7 +7,7 @@ from contextcodec.client.demo import SAMPLE
 from contextcodec.streaming.engine import DecoderBank, EncoderBank
 from contextcodec.streaming.packing import LOST
 from contextcodec.streaming.runs import decode_runs, encode_runs
-from tests.support import FRAME, read
+from tests.support import FRAME, read, step_through
 
 
 @pytest.fixture(scope="module")
@@ -19,13 +19,13 @@ def audio():
 @pytest.mark.parametrize("bitrate", [500, 1000])
 def test_a_file_gets_the_frames_and_samples_of_a_stream(bundle, audio, bitrate):
     encoders, decoders = EncoderBank(bundle, 1), DecoderBank(bundle, 1)
-    (stepped,) = encoders.run([encoders.open(bitrate)], [audio])
+    (stepped,) = step_through(encoders, [encoders.open(bitrate)], [audio])
     frames = np.concatenate(list(encode_runs(bundle, bitrate, [audio])))
     assert len(frames) > bundle.manifest.run_frames
     assert (frames == stepped).mean() >= 0.99
 
     frames[np.random.default_rng(0).random(len(frames)) < 0.1] = LOST
-    (heard,) = decoders.run([decoders.open(bitrate)], [frames])
+    (heard,) = step_through(decoders, [decoders.open(bitrate)], [frames])
     np.testing.assert_allclose(np.concatenate(list(decode_runs(bundle, bitrate, [frames]))), heard, atol=1e-5)
 
 
