@@ -20,6 +20,7 @@ _CONDITIONS = (
     "a family, such as level; or all."
 )
 _MEASURES = "Any of pesq, stoi, whisper, ctc, dnsmos and speaker; or all."
+_TRIALS = "The most trials in the listening test, NAME.listening.html; 0 writes none."
 
 
 def evaluate(
@@ -35,11 +36,14 @@ def evaluate(
     music: Annotated[Path | None, typer.Option(metavar="FILE", help="A recording for after-music.")] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Score N clips, spread evenly.")] = None,
     examples: Annotated[int, typer.Option(metavar="N", min=0, help="Clips on the page for each condition.")] = 2,
+    trials: Annotated[int, typer.Option(metavar="N", min=0, max=80, help=_TRIALS)] = 60,
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="Write NAME.json and NAME.html.")] = "report",
     save_audio: Annotated[bool, typer.Option("--save-audio", help="Write all output to OUT/audio.")] = False,
 ) -> None:
     """Score the codec and its peers on a folder of speech."""
     from contextcodec.model.training.evaluation.cache import open_cache
+    from contextcodec.model.training.evaluation.listening import choose_comparisons
+    from contextcodec.model.training.evaluation.listening_page import render_listening_page
     from contextcodec.model.training.evaluation.page import render_page
     from contextcodec.model.training.evaluation.plan import Choices, make_plan
     from contextcodec.model.training.evaluation.report import make_report
@@ -57,12 +61,18 @@ def evaluate(
         typer.echo(note, err=True)
     out.mkdir(parents=True, exist_ok=True)
     with open_cache(out / "cache.sqlite") as cache:
-        outcome = Trials(plan, cache, examples, out / "audio" if save_audio else None).run()
+        outcome = Trials(plan, cache, examples, trials, out / "audio" if save_audio else None).run()
     report = make_report(plan, outcome)
     with open_output(out / f"{name}.json") as file:
         file.write(json.dumps(asdict(report), ensure_ascii=False, indent=1).encode())
+    comparisons, listening = choose_comparisons(outcome.excerpts, trials), out / f"{name}.listening.html"
+    if comparisons:
+        with open_output(listening) as file:
+            file.write(render_listening_page(comparisons).encode())
     with open_output(out / f"{name}.html") as file:
-        file.write(render_page(report, outcome.examples).encode())
+        file.write(render_page(report, outcome.examples, listening.name if comparisons else None).encode())
     print(*(line for line in terminal_lines(report) if line not in plan.notes), sep="\n")
     print(f"Computed {cache.computed} results and reused {cache.reused}.")
     print(printable(f"Wrote {out / name}.json and {out / name}.html."))
+    if comparisons:
+        print(printable(f"Wrote the listening test, {listening}."))

@@ -2,7 +2,9 @@
 
 import base64
 import io
+import os
 from importlib.resources import files
+from urllib.parse import quote
 
 import jinja2
 import matplotlib.image
@@ -23,18 +25,25 @@ _RANGE_DB = 80
 _COLUMNS = 800
 
 
-def render_page(report: Report, examples: dict[str, list[Example]]) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    template = environment.from_string((files(__package__) / "page.html").read_text(encoding="utf-8"))
-    return template.render(
+def render_template(name: str, **values: object) -> str:
+    loader = jinja2.FunctionLoader(lambda file: (files(__package__) / file).read_text(encoding="utf-8"))
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    return environment.get_template(name).render(values)
+
+
+def render_page(report: Report, examples: dict[str, list[Example]], listening_page: str | None) -> str:
+    """`listening_page` names the file of the listening test, if there is one beside this page."""
+    return render_template(
+        "page.html",
         report=report,
         examples=examples,
+        listening_url=listening_page and quote(os.fsencode(listening_page)),
         figures=FIGURES,
         uncoded=UNCODED,
         sample_rate=SAMPLE_RATE,
         range_db=_RANGE_DB,
         condition_tables=condition_tables,
-        sound=_sound,
+        sound=sound_url,
         picture=_picture,
     )
 
@@ -43,7 +52,7 @@ def _data_url(kind: str, file: io.BytesIO) -> str:
     return f"data:{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _sound(audio: Audio) -> str:
+def sound_url(audio: Audio) -> str:
     """Lossless, or the page's own codec would be heard too."""
     file = io.BytesIO()
     soundfile.write(file, to_pcm(audio), SAMPLE_RATE, format="FLAC")

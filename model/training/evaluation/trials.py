@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from contextcodec.model.training.evaluation.cache import Cache, digest
 from contextcodec.model.training.evaluation.clips import Clip, read_clip
 from contextcodec.model.training.evaluation.conditions import Stimulus
 from contextcodec.model.training.evaluation.contenders import PEERS, UNCODED, own_codecs
+from contextcodec.model.training.evaluation.listening import Excerpt, make_excerpt
 from contextcodec.model.training.evaluation.plan import Plan
 from contextcodec.model.training.evaluation.scores import Judge, Pair, Score, Scores, UnscorableError
 from contextcodec.model.training.evaluation.signal_measures import align, peak_dbfs
@@ -37,6 +39,8 @@ class Outcome:
     """By condition and codec, then by clip."""
     examples: dict[str, list[Example]] = field(default_factory=lambda: defaultdict(list))
     """By condition."""
+    excerpts: list[Excerpt] = field(default_factory=list)
+    """For the listening test."""
     problems: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
     """Where each arose, by clip and reason. The list is empty for a problem with the clip itself."""
     seconds: dict[str, float] = field(default_factory=dict)
@@ -47,8 +51,12 @@ class Outcome:
 class Trials:
     """One clip at a time, so that the audio of a large folder is never all in memory."""
 
-    def __init__(self, plan: Plan, cache: Cache, examples: int, saved_audio: Path | None) -> None:
+    def __init__(
+        self, plan: Plan, cache: Cache, examples: int, listening_trials: int, saved_audio: Path | None
+    ) -> None:
         self._plan, self._cache, self._examples, self._saved_audio = plan, cache, examples, saved_audio
+        compared = sum(len(plan.codecs_for(condition)) > 1 for condition in plan.conditions)
+        self._excerpts = math.ceil(listening_trials / max(compared, 1))
         self._own_codecs = own_codecs(plan.model)
         self._outputs: dict[bytes, Audio] = {}
         self._outcome = Outcome()
@@ -96,10 +104,15 @@ class Trials:
                     with write_wav(self._saved_audio / title / codec / self._saved_name(clip)) as write:
                         write(output)
                 advance()
-            # Spread through the folder, and so over its speakers.
-            shown = outcome.examples[title]
-            if len(shown) * len(self._plan.utterances) < self._examples * len(outcome.seconds):
-                shown.append(Example(name, stimulus, outputs))
+            if self._is_due(len(outcome.examples[title]), self._examples):
+                outcome.examples[title].append(Example(name, stimulus, outputs))
+            kept = sum(excerpt.condition == title for excerpt in outcome.excerpts)
+            if self._is_due(kept, self._excerpts) and (excerpt := make_excerpt(name, title, stimulus, outputs)):
+                outcome.excerpts.append(excerpt)
+
+    def _is_due(self, kept: int, wanted: int) -> bool:
+        """Whether to keep this clip, if those kept are to be spread through the folder, and so over its speakers."""
+        return kept * len(self._plan.utterances) < wanted * len(self._outcome.seconds)
 
     @functools.cached_property
     def _stems(self) -> Counter[Path]:
