@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from contextcodec.client.connection import Connection, Event
 from contextcodec.streaming.arrays import Audio
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, Bundle
+from contextcodec.streaming.bundle import Bundle, check_for_calls, choose_bitrate
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.links import ECHO, RoomLink
 from contextcodec.streaming.mixer import Mixer
@@ -23,14 +23,15 @@ class Call:
         link: RoomLink,
         bundle: Bundle,
         name: str = "",
-        bitrate: int = DEFAULT_BITRATE,
+        bitrate: int | None = None,
         on_news: Callable[[str], None] = lambda _line: None,
     ) -> None:
         if len(name) > MAX_NAME_LENGTH:
             raise CodecError(f"a name has at most {MAX_NAME_LENGTH} characters")
         if name != name.encode(errors="replace").decode():
             raise CodecError("the name is not valid text: check the terminal's encoding")
-        self.talker, self.mixer = Talker(bundle, bitrate), Mixer(bundle)
+        check_for_calls(bundle.manifest)
+        self.talker, self.mixer = Talker(bundle, choose_bitrate(bundle.manifest.bitrates, bitrate)), Mixer(bundle)
         self.connection = Connection(link, bundle.manifest, name, self._on_event, self.mixer)
         self.fixed_profile: Profile | None = None
         self.started = asyncio.Event()

@@ -10,7 +10,6 @@ from pathlib import Path
 from contextcodec.client.session import Session, connect, together
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.audio_files import AUDIO_SUFFIXES, read_audio, write_wav
-from contextcodec.streaming.bundle import DEFAULT_BITRATE
 from contextcodec.streaming.loss import Loss, random_loss
 from contextcodec.streaming.protocol import MAX_PACKET_FRAMES, Close, Mode, Packet, SessionError
 from contextcodec.streaming.tasks import Plan, Task
@@ -26,7 +25,7 @@ async def roundtrip_file(
     source: str | Path,
     target: str | Path,
     *,
-    bitrate: int = DEFAULT_BITRATE,
+    bitrate: int | None = None,
     model_id: str | None = None,
     loss_percent: float = 0,
     token: str | None = None,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from contextcodec.client.channel import Channel, open_channel
 from contextcodec.streaming.arrays import Audio
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, SAMPLE_RATE
+from contextcodec.streaming.bundle import SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.framing import as_audio
 from contextcodec.streaming.protocol import (
@@ -115,7 +115,7 @@ async def connect(
     url: str,
     mode: str,
     *,
-    bitrate: int = DEFAULT_BITRATE,
+    bitrate: int | None = None,
     model_id: str | None = None,
     sample_rate: int = SAMPLE_RATE,
     frames_per_packet: int = 1,

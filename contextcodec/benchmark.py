@@ -40,9 +40,10 @@ class EngineResult:
     batches: list[BatchResult]
 
 
-def measure_engine(model: str, bitrate: int, seconds: float) -> EngineResult:
+def measure_engine(model: str, bitrate: int | None, seconds: float) -> EngineResult:
     bundle, each_s = find_bundle(model), seconds / (len(_BATCHES) + 1)
     encoder, decoder = Encoder(bitrate, model), Decoder(bitrate, model)
+    bitrate = encoder.bitrate
     with read_audio(SAMPLE) as pieces:
         speech = np.concatenate(list(Framer(bundle.manifest).cut(pieces)))
 

@@ -11,12 +11,19 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from contextcodec.model.config import BITRATES, BLOCK, FRAME, LAG, ModelConfig
+from contextcodec.model.config import BLOCK, FAMILIES, FRAME, Config, ModelConfig, PaperConfig, SacConfig
 from contextcodec.model.decoder import Decoder
 from contextcodec.model.encoder import Encoder
 from contextcodec.model.layers import Module
+from contextcodec.model.paper.decoder import PaperDecoder
+from contextcodec.model.paper.encoder import PaperEncoder
+from contextcodec.model.paper.refiner import ScalarRefiner
 from contextcodec.model.phases import modes
-from contextcodec.model.refiner import Refiner
+from contextcodec.model.refiner import VectorRefiner
+from contextcodec.model.sac.decoder import SacDecoder, SmallSacDecoder
+from contextcodec.model.sac.encoder import SacEncoder, SmallSacEncoder
+from contextcodec.model.sac.streams import Streams
+from contextcodec.streaming.bundle import find_bundle
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.storage import open_output
 
@@ -24,35 +31,40 @@ WEIGHTS = "weights.safetensors"
 
 
 class Codec(Module):
-    """One set of weights serves both bit rates. The two ends share the refiner's."""
+    """Any model. The two ends share the weights of whatever both must compute alike."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.wire = config, config.wire()
         self.training_data: list[str] = []
-        refiner = Refiner(config.width)
-        self.encoder, self.decoder = Encoder(config, refiner), Decoder(config, refiner)
+        self.encoder, self.decoder = _ends(config)
 
     @torch.no_grad()
     def forward(self, audio: Tensor, bitrate: int, lost: Tensor | None = None) -> Tensor:
         """The round trip of whole clips, [rows, samples], aligned with the input."""
-        rows, samples = audio.shape
-        padded = F.pad(audio, (0, LAG + -(samples + LAG) % BLOCK))
-        rate = torch.full((rows, 1), BITRATES.index(bitrate), device=audio.device)
-        mode = modes(rate, padded.shape[1] // FRAME)
-        symbols, _ = self.encoder.encode(padded, mode, self.encoder.initial_state(rows))
+        symbols, mode = self.symbols(audio, bitrate)
         lost = torch.zeros_like(mode, dtype=torch.bool) if lost is None else lost
-        decoded, _ = self.decoder.decode(symbols, mode, lost, self.decoder.initial_state(rows))
-        return decoded[:, LAG : LAG + samples]
+        decoded: Tensor = self.decoder.decode(symbols, mode, lost, self.decoder.initial_state(len(audio)))[0]
+        return decoded[:, self.wire.lag :][:, : audio.shape[1]]
+
+    @torch.no_grad()
+    def symbols(self, audio: Tensor, bitrate: int) -> tuple[Tensor, Tensor]:
+        """Of whole clips, padded to carry their last samples in whole blocks. And each frame's mode."""
+        (rows, samples), lag = audio.shape, self.wire.lag
+        padded = F.pad(audio, (0, lag + -(samples + lag) % BLOCK))
+        rate = torch.full((rows, 1), self.wire.bitrates.index(bitrate), device=audio.device)
+        mode = modes(rate, padded.shape[1] // FRAME)
+        return self.encoder.encode(padded, mode, self.encoder.initial_state(rows))[0], mode
 
     def notes(self) -> dict[str, object]:
         """What a weights file or a checkpoint says of the model, beside its tensors."""
-        return {"config": asdict(self.config), "training_data": self.training_data}
+        family = next(name for name, kind in FAMILIES.items() if isinstance(self.config, kind))
+        return {"family": family, "config": asdict(self.config), "training_data": self.training_data}
 
     @classmethod
     def from_notes(cls, notes: dict[str, Any]) -> "Codec":
         """That model, with random weights."""
-        codec = cls(ModelConfig(**notes["config"]))
+        codec = cls(config_from(notes))
         codec.training_data = notes["training_data"]
         return codec
 
@@ -71,6 +83,33 @@ class Codec(Module):
         except (KeyError, TypeError, RuntimeError) as error:
             raise CodecError(f"{path} does not hold this codec's weights") from error
         return codec.eval()
+
+
+def find_weights(model: str) -> Path:
+    """From a weights file, a run's or a bundle's folder, or a shipped model's name."""
+    if Path(model).is_file():
+        return Path(model)
+    return (Path(model) if (Path(model) / WEIGHTS).exists() else find_bundle(model).folder) / WEIGHTS
+
+
+def _ends(config: Config) -> tuple[Any, Any]:
+    match config:
+        case ModelConfig():
+            vectors = VectorRefiner(config)
+            return Encoder(config, vectors), Decoder(config, vectors)
+        case PaperConfig():
+            scalars = ScalarRefiner(config)
+            return PaperEncoder(config, scalars), PaperDecoder(config, scalars)
+        case SacConfig():
+            streams = Streams(config)
+            if config.waveform:
+                return SacEncoder(config, streams), SacDecoder(config, streams)
+            return SmallSacEncoder(config, streams), SmallSacDecoder(config, streams)
+
+
+def config_from(notes: dict[str, Any]) -> Config:
+    fields: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in notes["config"].items()}
+    return FAMILIES[notes.get("family", "default")](**fields)
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], notes: dict[str, object]) -> None:

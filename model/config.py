@@ -1,13 +1,16 @@
-"""The codec's timing, its bit allocation, and the sizes of its networks.
+"""The timing that every model shares, and the bit allocation and sizes of each family of models.
 
 Sub-frame k is the 640 samples that end at sample 160(k + 1), so it is centred on sample 160(k - 1).
-A frame is four sub-frames and a block is four frames. Output trails input by 320 samples, which
-makes 60 ms with the frame itself. Pitch is in octaves above 160 Hz.
+A frame is four sub-frames and a block is four frames. The synthesiser's output trails the analysis by 320 samples,
+which makes 60 ms with the frame itself. Pitch is in octaves above 160 Hz.
 """
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 from contextcodec.streaming.bundle import SAMPLE_RATE as SAMPLE_RATE
+from contextcodec.streaming.errors import CodecError
 
 HOP = 160
 SUBFRAMES = 4
@@ -27,11 +30,35 @@ LATENT_BITS = (
 )
 LATENT_DIMENSIONS = (12, 24)
 LATENT_SYMBOLS = max(len(phase) for rate in LATENT_BITS for phase in rate)
+# The paper's tables, as the bits of each dimension: "8x6, 4x2" is six of three bits and two of two.
+SCALAR_BITS = tuple(
+    tuple((3,) * eights + (2,) * fours for fours in phases)
+    for eights, phases in ((6, (2, 1, 1, 0)), (12, (4, 2, 2, 0)))
+)
+SAC_PITCH_BITS = ((7, 5, 5, 5),)
+SEMANTIC_BITS = 11  # Mimi's codebooks have 2,048 entries.
+
+
+class Wire(NamedTuple):
+    """What a bundle's manifest tells the engine of a model."""
+
+    symbol_bits: list[list[list[int]]]
+    lag: int
+    streams: dict[str, list[int]]
+
+    @property
+    def symbols(self) -> int:
+        return max(len(phase) for rate in self.symbol_bits for phase in rate)
+
+    @property
+    def bitrates(self) -> list[int]:
+        """Rounded up."""
+        return [math.ceil(sum(map(sum, rate)) * SAMPLE_RATE / BLOCK) for rate in self.symbol_bits]
 
 
 @dataclass(frozen=True)
-class ModelConfig:
-    """The defaults are the shipped model's."""
+class SpectralSizes:
+    """Of the networks between the spectral front end and the synthesiser."""
 
     width: int = 256
     encoder_depth: int = 3
@@ -39,3 +66,89 @@ class ModelConfig:
     detail_width: int = 128
     detail_depth: int = 2
     pitch_width: int = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guidance:
+    """The parts of ContextCodec that its ablations change."""
+
+    phases: int = PHASES
+    """Frames that are predicted from each other. With 1 there is no refinement. The bits stay as they are."""
+    injection: bool = True
+
+    def __post_init__(self) -> None:
+        _require("phases", self.phases, (1, 2, PHASES))
+
+
+@dataclass(frozen=True)
+class ModelConfig(SpectralSizes, Guidance):
+    """ContextCodec between the spectral front end and the synthesiser. The defaults are the shipped model's."""
+
+    def wire(self) -> Wire:
+        rates = (zip(*rate, strict=True) for rate in zip(PITCH_BITS, LATENT_BITS, strict=True))
+        return Wire([[[pitch, *latent] for pitch, latent in rate] for rate in rates], LAG, {})
+
+
+@dataclass(frozen=True)
+class PaperConfig(Guidance):
+    """ContextCodec as published. Channels double at each stride of the encoder, and halve at each of the decoder."""
+
+    width: int = 1024
+    """Of the latent: half for each head."""
+    encoder_channels: int = 32
+    decoder_channels: int = 768
+    predictor_width: int = 512
+    attention_layers: int = 2
+    attention_heads: int = 4
+    attention_frames: int = 64
+
+    def wire(self) -> Wire:
+        return Wire([[list(phase) for phase in rate] for rate in SCALAR_BITS], 0, {})
+
+
+@dataclass(frozen=True)
+class SacConfig(SpectralSizes):
+    """The defaults are the shipped small model's."""
+
+    tokens_per_second: int = 50
+    codebook_bits: int = 12
+    codebook_dimensions: int = 8
+    waveform: bool = False
+    """The paper's convolutional encoder and decoder, in place of the spectral front end and the synthesiser."""
+    encoder_channels: int = 32
+    decoder_channels: int = 1024
+    adapter_depth: int = 2
+    residual: bool = True
+    """The acoustic stream codes only what the semantic one does not predict."""
+    wait_frames: int = 3
+    """How long audio waits for its semantic token, which takes two frames to hear. Over 1 is look-ahead."""
+    tokenizer: str = "kyutai/mimi"
+    tokenizer_frames: int = 250
+
+    def __post_init__(self) -> None:
+        _require("tokens_per_second", self.tokens_per_second, (25, 50))
+        _require("codebook_bits", self.codebook_bits, range(8, 17))
+        _require("wait_frames", self.wait_frames, range(1, 9))
+
+    @property
+    def tokens_per_frame(self) -> int:
+        return self.tokens_per_second * FRAME // SAMPLE_RATE
+
+    def wire(self) -> Wire:
+        """Odd frames carry the semantic token."""
+        acoustic = [self.codebook_bits] * self.tokens_per_frame
+        phases = [
+            [SEMANTIC_BITS * (phase % 2), *([] if self.waveform else [pitch]), *acoustic]
+            for phase, pitch in enumerate(SAC_PITCH_BITS[0])
+        ]
+        streams = {"semantic": [0], "acoustic": list(range(1, len(phases[0])))}
+        return Wire([phases], self.wait_frames * FRAME + (0 if self.waveform else LAG), streams)
+
+
+Config: TypeAlias = ModelConfig | PaperConfig | SacConfig
+FAMILIES: dict[str, type[Config]] = {"default": ModelConfig, "paper": PaperConfig, "sac": SacConfig}
+
+
+def _require(name: str, value: int, allowed: tuple[int, ...] | range) -> None:
+    if value not in allowed:
+        raise CodecError(f"{name} must be one of {', '.join(map(str, allowed))}, not {value}")

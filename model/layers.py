@@ -41,6 +41,11 @@ def delayed(x: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
     return (last, x) if x.shape[1] == 1 else (torch.cat([last, x[:, :-1]], 1), x[:, -1:])
 
 
+def unstack(x: Tensor, steps: int) -> Tensor:
+    """[rows, time, steps * channels] to [rows, time * steps, channels]."""
+    return x.reshape(-1, x.shape[1] * steps, x.shape[2] // steps)
+
+
 def recurrence(keep: Tensor, add: Tensor, last: Tensor) -> Tensor:
     """y[t] = keep[t] * y[t - 1] + add[t], from y[-1] = `last`, in log2(time) passes."""
     reach = 1

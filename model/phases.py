@@ -17,9 +17,10 @@ def modes(rate: Tensor, frames: int) -> Tensor:
 def by_phase(
     step: Callable[..., tuple[Sequence[Tensor], State]], inputs: Sequence[Tensor], state: State
 ) -> tuple[Sequence[Tensor], State]:
-    """Run `step(*frame_inputs, state)`, whose state must not outlive a block, over one frame or whole blocks.
+    """Run `step(*frame_inputs, state)` over one frame or whole blocks.
 
-    A single frame may be of any phase. Whole blocks start at phase 0 and run side by side, in four steps.
+    A single frame may be of any phase. Whole blocks start at phase 0 and run side by side, in four steps. So what a
+    step leaves for the next phase comes back once for each block, and the caller keeps the last.
     """
     frames = inputs[0].shape[1]
     if frames == 1:
@@ -30,4 +31,4 @@ def by_phase(
     for phase in range(PHASES):
         outputs, state = step(*(x[:, phase::PHASES] for x in inputs), state)
         phases.append(outputs)
-    return [torch.stack(parts, 2).flatten(1, 2) for parts in zip(*phases, strict=True)], [x[:, -1:] for x in state]
+    return [torch.stack(parts, 2).flatten(1, 2) for parts in zip(*phases, strict=True)], state

@@ -35,9 +35,9 @@ def _codebook(phase: int, bits: int) -> Tensor:
 class PitchCoder(Module):
     """`mode` is [rows, frames]: the index of the bit rate times four, plus the phase."""
 
-    def __init__(self) -> None:
+    def __init__(self, rates: Sequence[Sequence[int]] = PITCH_BITS) -> None:
         super().__init__()
-        books = [_codebook(phase, bits) for rate in PITCH_BITS for phase, bits in enumerate(rate)]
+        books = [_codebook(phase, bits) for rate in rates for phase, bits in enumerate(rate)]
         self.codebooks = self.constant(torch.stack(books))
         self.relative = self.constant((torch.arange(len(books))[:, None] % PHASES > 0).float())
         self.ripples = self.constant(2 * 1.5 ** torch.arange(RIPPLES))
@@ -51,8 +51,8 @@ class PitchCoder(Module):
         weight = (voicing * voicing) * (voicing * voicing)
         mass = weight.sum(-1, keepdim=True) + 0.02  # an unvoiced frame holds the last pitch
         held = recurrence(0.02 / mass, (pitch * weight).sum(-1, keepdim=True) / mass, held)
-        (index, coded), chain = by_phase(self._search, [held, mode], chain)
-        return index, coded, [held[:, -1:], chain]
+        (index, coded), _ = by_phase(self._search, [held, mode], chain)
+        return index, coded, [held[:, -1:], [coded[:, -1:]]]
 
     def _search(self, target: Tensor, mode: Tensor, chain: State) -> tuple[Sequence[Tensor], State]:
         reachable = chain[0] * self.relative[mode] + self.codebooks[mode]

@@ -16,11 +16,11 @@ ENTRIES = 2 ** max(bits for rate in LATENT_BITS for phase in rate for bits in ph
 class Quantiser(Module):
     """`mode` is [rows, frames]: the index of the bit rate times four, plus the phase."""
 
-    def __init__(self) -> None:
+    def __init__(self, phases: int = PHASES) -> None:
         super().__init__()
         sizes = torch.tensor(LATENT_DIMENSIONS).repeat_interleave(2)
         mode = torch.arange(MODES)
-        kind = mode // PHASES * 2 + (mode % PHASES > 0)
+        kind = mode // PHASES * 2 + (mode % phases > 0)
         self.sets = self.constant(torch.eye(len(sizes)).repeat_interleave(sizes, 1))
         self.owned = self.constant(self.sets[kind])
         self.size, self.choice = self.constant(sizes[kind, None].float()), self.constant(torch.eye(MODES))

@@ -16,7 +16,8 @@ from pathlib import Path
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse, StreamingResponse
 
-from contextcodec.streaming.bundle import DECODER, ENCODER, TENSORS, Bundle
+from contextcodec.streaming.bundle import DECODER, ENCODER, TENSORS, Bundle, check_for_calls
+from contextcodec.streaming.errors import CodecError
 
 WEB = Path(__file__).parents[1] / "client" / "web"
 _PAGE, _SERVICE_WORKER = WEB / "index.html", WEB / "service-worker.js"
@@ -30,6 +31,7 @@ _TYPES = {
     ".mjs": "text/javascript",
     ".onnx": "application/octet-stream",
     ".svg": "image/svg+xml",
+    ".txt": "text/plain",
     ".wasm": "application/wasm",
 }
 _POLICY = (
@@ -121,7 +123,12 @@ def _site(bundle: Bundle) -> dict[str, _File]:
 
 
 def add_page(app: FastAPI, bundle: Bundle) -> None:
-    files = _site(bundle)
+    try:
+        check_for_calls(bundle.manifest)
+    except CodecError as error:
+        files = {"": _File(f"There is no call page: {error}.\n".encode(), ".txt", bundle.manifest.id, _ASK_FIRST)}
+    else:
+        files = _site(bundle)
 
     async def serve(request: Request) -> Response:
         file = files.get(request.scope["path"].removeprefix("/"))

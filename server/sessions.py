@@ -15,6 +15,7 @@ from contextcodec.server.records import Kind
 from contextcodec.server.scheduler import Lane, Scheduler
 from contextcodec.server.settings import Settings
 from contextcodec.server.transcoders import TRANSCODERS, Pcm, Transcoder
+from contextcodec.streaming.bundle import choose_bitrate
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.protocol import (
     HEADER_BYTES,
@@ -105,15 +106,15 @@ class Sessions:
         async with self._door.visit(socket, Kind(mode)) as visit:
             hello = await self._door.greeting(visit, Hello)
             self._door.check_token(visit, hello.token)
-            self._check_terms(hello, mode)
-            await self._run(visit, mode, hello)
+            await self._run(visit, mode, hello, self._check_terms(hello, mode))
 
-    def _check_terms(self, hello: Hello, mode: Mode) -> None:
+    def _check_terms(self, hello: Hello, mode: Mode) -> int:
+        """Returns the session's bit rate."""
         # Frames of another model would decode to fluent nonsense, so a client that brings frames must name theirs.
         if hello.model is not None or mode is Mode.DECODE:
             self._door.check_model(hello.model)
         try:
-            self._scheduler.layout.rate_index(hello.bitrate)
+            bitrate = choose_bitrate(self._manifest.bitrates, hello.bitrate)
         except CodecError as error:
             raise SessionError(Close.BAD_HANDSHAKE, str(error)) from error
         if hello.sample_rate not in SAMPLE_RATES:
@@ -122,15 +123,16 @@ class Sessions:
             raise SessionError(Close.BAD_HANDSHAKE, f"frames_per_packet must be from 1 to {MAX_PACKET_FRAMES}")
         if hello.first_frame < 0 or (hello.first_frame and mode is not Mode.DECODE):
             raise SessionError(Close.BAD_HANDSHAKE, "first_frame is 0, or in a decode session a later frame's number")
+        return bitrate
 
-    async def _run(self, visit: Visit, mode: Mode, hello: Hello) -> None:
+    async def _run(self, visit: Visit, mode: Mode, hello: Hello, bitrate: int) -> None:
         manifest, link, name = self._manifest, visit.link, visit.session
         transcoder = TRANSCODERS[mode](hello, manifest, self._scheduler.layout)
         ready = Ready(
             version=VERSION,
             session=name,
             model=manifest.id,
-            bitrate=hello.bitrate,
+            bitrate=bitrate,
             sample_rate=hello.sample_rate,
             frames_per_packet=hello.frames_per_packet,
             bitrates=manifest.bitrates,
@@ -138,7 +140,7 @@ class Sessions:
             lag_ms=1000 * manifest.lag_samples // manifest.sample_rate,
         )
         resampling = _RESAMPLING_STREAMS if hello.sample_rate != manifest.sample_rate else 0
-        with self._scheduler.lane(mode, hello.bitrate, hello.first_frame, resampling) as lane:
+        with self._scheduler.lane(mode, bitrate, hello.first_frame, resampling) as lane:
             link.record.framing_ms = framing_ms(hello.frames_per_packet)
             self._monitor.admit(link.record)
             link.wire.time_round_trips(_PING_S, partial(self._monitor.round_trip, link.record))

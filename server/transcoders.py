@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from contextcodec.streaming.arrays import from_pcm, to_pcm
-from contextcodec.streaming.bundle import Manifest
+from contextcodec.streaming.bundle import Manifest, choose_bitrate
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.framing import frames_for
 from contextcodec.streaming.packing import LOST, Layout
@@ -103,7 +103,8 @@ class _Playback:
 class _FromSamples(Transcoder):
     def __init__(self, hello: Hello, manifest: Manifest, layout: Layout) -> None:
         super().__init__(hello, manifest, layout)
-        self._rate = layout.rate_index(hello.bitrate)
+        self._bitrate = choose_bitrate(manifest.bitrates, hello.bitrate)
+        self._rate = layout.rate_index(self._bitrate)
         self._resampler = _PcmResampler(hello.sample_rate, manifest.sample_rate)
         self._frame_bytes = _SAMPLE_BYTES * manifest.frame_samples
         self._held = b""
@@ -133,7 +134,7 @@ class Encoding(_FromSamples):
     def answer(self, result: list[int]) -> bytes:
         first, self.frames = self.frames, self.frames + len(result)
         payload = self._layout.pack(np.array(result, np.int64), first, self._rate)
-        return serialise(Packet(first, self._hello.bitrate, payload), self._layout.bitrates)
+        return serialise(Packet(first, self._bitrate, payload), self._layout.bitrates)
 
 
 class Loopback(_FromSamples):

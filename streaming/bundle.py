@@ -11,12 +11,15 @@ bit rates, and `lost` (bool) asks for concealment. `state` is float32 [rows, siz
 
 Two more graphs, for files, take `run_frames` frames of one stream from phase 0. Their rows of `audio`,
 `symbols` and `lost` are those frames.
+
+A model with named streams takes a symbol of -1 as missing. Graphs may also refer to tensors in the file of a
+`borrowed` model, which the bundle does not hold.
 """
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from contextcodec.streaming.errors import CodecError
@@ -24,13 +27,15 @@ from contextcodec.streaming.storage import open_output
 
 FORMAT = 1
 SAMPLE_RATE = 16000
-DEFAULT_MODEL, DEFAULT_BITRATE = "default", 1000
+DEFAULT_MODEL = "default"
 SHIPPED = Path(__file__).parent / "models"
 MANIFEST, TENSORS = "manifest.json", "tensors.bin"
 ENCODER, DECODER = "encoder.onnx", "decoder.onnx"
 RUN_ENCODER, RUN_DECODER = "run-encoder.onnx", "run-decoder.onnx"
 FILES = (ENCODER, DECODER, RUN_ENCODER, RUN_DECODER, TENSORS)
 EMPTY_HISTORY = 128
+UNTRAINED = ("paper", "sac-25", "sac-50")
+"""The presets that ship without weights."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,10 @@ class Manifest:
     parameters: int
     licence: str
     training_data: list[str]
+    streams: dict[str, list[int]] = field(default_factory=dict)
+    """The symbols of each stream that can be decoded alone."""
+    borrowed: dict[str, str] = field(default_factory=dict)
+    """Where the borrowed model's file is, and its hash."""
     format: int = FORMAT
 
 
@@ -60,6 +69,27 @@ class Manifest:
 class Bundle:
     folder: Path
     manifest: Manifest
+
+
+def choose_bitrate(bitrates: Sequence[int], wanted: int | None) -> int:
+    """A model's highest, unless another is wanted."""
+    if wanted is not None and wanted not in bitrates:
+        raise CodecError(f"the bit rate must be {' or '.join(map(str, bitrates))}, not {wanted!r}")
+    return max(bitrates) if wanted is None else wanted
+
+
+def hidden_symbols(streams: Mapping[str, Sequence[int]], only: str | None) -> list[int]:
+    """Those to withhold from the decoder, so that it plays `only` that stream."""
+    if only is not None and only not in streams:
+        known = f"its streams are {' and '.join(streams)}" if streams else "it has only one stream"
+        raise CodecError(f"this model cannot play {only!r} alone: {known}")
+    return [symbol for name, symbols in streams.items() if only not in (None, name) for symbol in symbols]
+
+
+def check_for_calls(manifest: Manifest) -> None:
+    """A caller's browser has only the bundle's own files."""
+    if manifest.borrowed:
+        raise CodecError(f"the model {manifest.id} is for files and sessions, and does not carry calls")
 
 
 def model_id(files: Mapping[str, bytes]) -> str:
@@ -99,6 +129,11 @@ def find_bundle(model: str | Path = DEFAULT_MODEL) -> Bundle:
     for bundle in shipped:
         if model in (bundle.folder.name, bundle.manifest.id):
             return bundle
+    if model in UNTRAINED and not Path(model, MANIFEST).exists():
+        raise CodecError(
+            f"the preset {model} has no trained weights: run `contextcodec train CORPUS RUN --model {model}` and "
+            "`contextcodec export RUN BUNDLE`, then use --model BUNDLE"
+        )
     if not Path(model).is_dir():
         names = ", ".join(bundle.folder.name for bundle in shipped)
         raise CodecError(f"unknown model {str(model)!r}: give a bundle's folder, or one of: {names}")

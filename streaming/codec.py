@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contextcodec.streaming.arrays import NO_FRAMES, Audio, Frames
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, find_bundle
+from contextcodec.streaming.bundle import DEFAULT_MODEL, choose_bitrate, find_bundle
 from contextcodec.streaming.engine import DecoderBank, EncoderBank
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.framing import Framer, as_audio
@@ -17,10 +17,10 @@ from contextcodec.streaming.packing import LOST
 class _Stream:
     """What both ends know of a stream. A frame holds nothing but its bits, so each end counts to know the phase."""
 
-    def __init__(self, bank: EncoderBank | DecoderBank, bitrate: int, first_frame: int) -> None:
+    def __init__(self, bank: EncoderBank | DecoderBank, bitrate: int | None, first_frame: int) -> None:
         manifest = bank.manifest
         self.model_id = manifest.id
-        self.bitrate = bitrate
+        self.bitrate = bitrate = choose_bitrate(manifest.bitrates, bitrate)
         self.sample_rate = manifest.sample_rate
         self.frame_samples = manifest.frame_samples
         self.lag_samples = manifest.lag_samples
@@ -54,7 +54,7 @@ class _Stream:
 class Encoder(_Stream):
     """Turns 16 kHz mono speech into a few bytes for each 40 ms. Use one for each stream."""
 
-    def __init__(self, bitrate: int = DEFAULT_BITRATE, model: str | Path = DEFAULT_MODEL) -> None:
+    def __init__(self, bitrate: int | None = None, model: str | Path = DEFAULT_MODEL) -> None:
         self._bank = EncoderBank(find_bundle(model), capacity=1)
         super().__init__(self._bank, bitrate, first_frame=0)
         self._framer = Framer(self._bank.manifest)
@@ -78,7 +78,7 @@ class Encoder(_Stream):
 class Decoder(_Stream):
     """Turns an `Encoder`'s frames back into speech. To join a stream late, give the number of your `first_frame`."""
 
-    def __init__(self, bitrate: int = DEFAULT_BITRATE, model: str | Path = DEFAULT_MODEL, first_frame: int = 0) -> None:
+    def __init__(self, bitrate: int | None = None, model: str | Path = DEFAULT_MODEL, first_frame: int = 0) -> None:
         self._bank = DecoderBank(find_bundle(model), capacity=1)
         super().__init__(self._bank, bitrate, first_frame)
 

@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from contextcodec.streaming import ccx
 from contextcodec.streaming.arrays import NO_AUDIO, Audio, Frames
 from contextcodec.streaming.audio_files import AUDIO_SUFFIXES, read_audio, write_wav
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, Bundle, bundles_by_id, find_bundle
+from contextcodec.streaming.bundle import DEFAULT_MODEL, RUN_ENCODER, Bundle, bundles_by_id, choose_bitrate, find_bundle
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.framing import Aligner, Framer, as_audio
+from contextcodec.streaming.graphs import load_graph
 from contextcodec.streaming.loss import Loss, apply_loss, random_loss
 from contextcodec.streaming.packing import Layout
 from contextcodec.streaming.runs import decode_runs, encode_runs
@@ -23,22 +24,25 @@ from contextcodec.streaming.tasks import Plan
 
 
 def roundtrip(
-    audio: ArrayLike, bitrate: int = DEFAULT_BITRATE, model: str | Path = DEFAULT_MODEL, lost: Loss | None = None
+    audio: ArrayLike, bitrate: int | None = None, model: str | Path = DEFAULT_MODEL, lost: Loss | None = None
 ) -> Audio:
     """Encode and decode 16 kHz mono audio. The result lines up with it and has its length."""
-    return np.concatenate([NO_AUDIO, *_roundtrip(find_bundle(model), bitrate, [as_audio(audio)], lost)])
+    bundle = find_bundle(model)
+    bitrate = choose_bitrate(bundle.manifest.bitrates, bitrate)
+    return np.concatenate([NO_AUDIO, *_roundtrip(bundle, bitrate, [as_audio(audio)], lost)])
 
 
 def roundtrip_file(
     source: str | Path,
     target: str | Path,
-    bitrate: int = DEFAULT_BITRATE,
+    bitrate: int | None = None,
     model: str | Path = DEFAULT_MODEL,
     loss_percent: float = 0,
 ) -> list[Path]:
     """Encode audio and decode it to WAV, losing a share of the frames at random."""
     plan, bundle = Plan(source, target, AUDIO_SUFFIXES, ".wav"), find_bundle(model)
-    Layout(bundle.manifest).rate_index(bitrate)
+    bitrate = choose_bitrate(bundle.manifest.bitrates, bitrate)
+    load_graph(bundle, RUN_ENCODER)  # What keeps the model from loading is not the fault of each file.
     for task in plan.tasks:
         lost = random_loss(loss_percent, task.source)
         with plan.attempt(), read_audio(task.source) as pieces, write_wav(task.target) as write:
@@ -48,14 +52,14 @@ def roundtrip_file(
 
 
 def encode_file(
-    source: str | Path, target: str | Path, bitrate: int = DEFAULT_BITRATE, model: str | Path = DEFAULT_MODEL
+    source: str | Path, target: str | Path, bitrate: int | None = None, model: str | Path = DEFAULT_MODEL
 ) -> list[Path]:
     """Encode audio to .ccx."""
     plan, bundle = Plan(source, target, AUDIO_SUFFIXES, ccx.SUFFIX), find_bundle(model)
-    layout = Layout(bundle.manifest)
-    layout.rate_index(bitrate)
+    layout, bitrate = Layout(bundle.manifest), choose_bitrate(bundle.manifest.bitrates, bitrate)
     if plan.tasks[0].target.suffix.lower() in AUDIO_SUFFIXES:
         raise CodecError(f"{target}: the output is not audio, so name it {ccx.SUFFIX}")
+    load_graph(bundle, RUN_ENCODER)
     for task in plan.tasks:
         with plan.attempt(), read_audio(task.source) as pieces, open_output(task.target) as file:
             framer, writer = Framer(bundle.manifest), ccx.Writer(file, bundle.manifest, layout, bitrate)
@@ -65,8 +69,13 @@ def encode_file(
     return plan.finish()
 
 
-def decode_file(source: str | Path, target: str | Path, model: str | Path = DEFAULT_MODEL) -> list[Path]:
-    """Decode .ccx to WAV, with whichever of `model` and the shipped models made the file."""
+def decode_file(
+    source: str | Path, target: str | Path, model: str | Path = DEFAULT_MODEL, only: str | None = None
+) -> list[Path]:
+    """Decode .ccx to WAV, with whichever of `model` and the shipped models made the file.
+
+    `only` plays one stream of a model that has several: SAC's "semantic" or "acoustic".
+    """
     plan = Plan(source, target, {ccx.SUFFIX}, ".wav")
     bundles = bundles_by_id(model)
     for task in plan.tasks:
@@ -79,7 +88,7 @@ def decode_file(source: str | Path, target: str | Path, model: str | Path = DEFA
             runs = ccx.read_frames(file, name, header, bundle.manifest, Layout(bundle.manifest))
             aligner = Aligner(bundle.manifest)
             with write_wav(task.target) as write:
-                for audio in decode_runs(bundle, header.bitrate, runs):
+                for audio in decode_runs(bundle, header.bitrate, runs, only):
                     write(aligner.push(audio, header.samples))
     return plan.finish()
 

@@ -3,21 +3,28 @@
 import functools
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 
-from contextcodec.streaming.bundle import RUN_DECODER, RUN_ENCODER, Bundle
+from contextcodec.streaming import borrowed
+from contextcodec.streaming.bundle import RUN_DECODER, RUN_ENCODER, TENSORS, Bundle
 
 
 def load_graph(bundle: Bundle, name: str) -> onnxruntime.InferenceSession:
-    return _load(bundle.folder / name, bundle.manifest.id)
+    source = bundle.manifest.borrowed
+    return _load(bundle.folder / name, borrowed.verified(**source) if source else None, bundle.manifest.id)
 
 
 @functools.lru_cache(maxsize=8)
-def _load(path: Path, _model_id: str) -> onnxruntime.InferenceSession:
+def _load(path: Path, lender: Path | None, _model_id: str) -> onnxruntime.InferenceSession:
     """The id is part of the key, because a folder can be exported to again."""
     options = session_options()
     # A plan of memory pays where shapes never change. A bank would keep one for every batch size.
     options.enable_mem_pattern = path.name in (RUN_ENCODER, RUN_DECODER)
+    if lender:
+        # The runtime opens no file outside the graph's folder, and takes either all files from memory or none.
+        files = [np.memmap(file, mode="r") for file in (path.parent / TENSORS, lender)]
+        options.add_external_initializers_from_files_in_memory([TENSORS, borrowed.FILE], files, list(map(len, files)))
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 

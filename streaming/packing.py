@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contextcodec.streaming.arrays import Frames, Indices
-from contextcodec.streaming.bundle import Manifest
+from contextcodec.streaming.bundle import Manifest, choose_bitrate
 from contextcodec.streaming.errors import CodecError
 
 LOST = -1
@@ -35,9 +35,7 @@ class Layout:
         self._offsets: list[list[int]] = [[0, *np.tile(bits, 2).cumsum().tolist()] for bits in self._frame_bits]
 
     def rate_index(self, bitrate: int) -> int:
-        if bitrate not in self.bitrates:
-            raise CodecError(f"the bit rate must be {' or '.join(map(str, self.bitrates))}, not {bitrate!r}")
-        return self.bitrates.index(bitrate)
+        return self.bitrates.index(choose_bitrate(self.bitrates, bitrate))
 
     def join(self, symbols: Indices, phase: Indices, rate: Indices) -> Frames:
         """One frame from each row of `symbols`."""

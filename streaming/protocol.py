@@ -10,7 +10,7 @@ import msgpack
 import numpy as np
 
 from contextcodec.streaming.arrays import Audio, from_pcm, to_pcm
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, SAMPLE_RATE
+from contextcodec.streaming.bundle import SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError, printable
 from contextcodec.streaming.links import SEATS
 
@@ -77,7 +77,8 @@ class Hello:
 
     version: int
     model: str | None = None
-    bitrate: int = DEFAULT_BITRATE
+    bitrate: int | None = None
+    """None asks for the model's highest."""
     sample_rate: int = SAMPLE_RATE
     frames_per_packet: int = 1
     first_frame: int = 0

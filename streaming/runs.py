@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contextcodec.streaming.arrays import Audio, Frames, sanitise
-from contextcodec.streaming.bundle import EMPTY_HISTORY, RUN_DECODER, RUN_ENCODER, Bundle
+from contextcodec.streaming.bundle import EMPTY_HISTORY, RUN_DECODER, RUN_ENCODER, Bundle, hidden_symbols
 from contextcodec.streaming.graphs import load_graph
 from contextcodec.streaming.packing import LOST, Layout
 
@@ -39,11 +39,14 @@ def encode_runs(bundle: Bundle, bitrate: int, pieces: Iterable[Audio]) -> Iterat
         yield stream.layout.join(stream.advance(audio=sanitise(audio)), stream.phase, stream.rate)[:count]
 
 
-def decode_runs(bundle: Bundle, bitrate: int, pieces: Iterable[Frames]) -> Iterator[Audio]:
+def decode_runs(bundle: Bundle, bitrate: int, pieces: Iterable[Frames], only: str | None = None) -> Iterator[Audio]:
+    """`only` names one of the model's streams, to play alone."""
     manifest = bundle.manifest
+    hidden = hidden_symbols(manifest.streams, only)
     stream = _Stream(bundle, bitrate, RUN_DECODER, manifest.decoder_state, manifest.decoder_history)
     for frames, count in _regroup(pieces, manifest.run_frames):
         symbols = stream.layout.split(np.maximum(frames, 0), stream.phase, stream.rate)
+        symbols[:, hidden] = -1
         yield stream.advance(symbols=symbols, lost=frames == LOST)[:count]
 
 

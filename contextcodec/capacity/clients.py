@@ -19,7 +19,7 @@ from contextcodec.client.demo import SAMPLE
 from contextcodec.streaming import links
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.audio_files import read_audio
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, SAMPLE_RATE, find_bundle
+from contextcodec.streaming.bundle import DEFAULT_MODEL, SAMPLE_RATE, choose_bitrate, find_bundle
 from contextcodec.streaming.links import SEATS
 from contextcodec.streaming.packing import Layout
 from contextcodec.streaming.profiles import BY_NAME
@@ -133,7 +133,7 @@ class Loopback:
         *,
         token: str | None = None,
         model: str = DEFAULT_MODEL,
-        bitrate: int = DEFAULT_BITRATE,
+        bitrate: int | None = None,
         sample_rate: int = SAMPLE_RATE,
     ) -> None:
         manifest = find_bundle(model).manifest
@@ -178,9 +178,10 @@ class Rooms:
         *,
         token: str | None = None,
         model: str = DEFAULT_MODEL,
-        bitrate: int = DEFAULT_BITRATE,
+        bitrate: int | None = None,
     ) -> None:
         bundle, count = find_bundle(model), _PROFILE.frames
+        bitrate = choose_bitrate(bundle.manifest.bitrates, bitrate)
         manifest, layout = bundle.manifest, Layout(bundle.manifest)
         self.party_size, self.period_s = size, count * manifest.frame_samples / manifest.sample_rate
         self._url, self._token, self._model = url, token, manifest.id

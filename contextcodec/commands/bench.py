@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from contextcodec.commands.options import Bitrate, Json, Model
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, SAMPLE_RATE
+from contextcodec.streaming.bundle import DEFAULT_MODEL, SAMPLE_RATE
 from contextcodec.streaming.links import SEATS
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _LIMITS = {
 
 
 def engine(
-    bitrate: Bitrate = DEFAULT_BITRATE,
+    bitrate: Bitrate = None,
     model: Model = DEFAULT_MODEL,
     seconds: Annotated[float, typer.Option(min=0, help="How long to measure for.")] = 5,
     as_json: Json = False,
@@ -47,7 +47,7 @@ def engine(
 
 
 def server(
-    bitrate: Bitrate = DEFAULT_BITRATE,
+    bitrate: Bitrate = None,
     model: Model = DEFAULT_MODEL,
     seconds: Annotated[float, typer.Option(min=0.5, max=3600, help="The length of a trial.")] = 10,
     most: Annotated[int, typer.Option(min=1, max=10_000, help="Offer no more clients than this.")] = 10_000,

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from contextcodec.commands.options import Bitrate, Device, ListDevices, Model, Seconds, Source, Target, Token
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, find_bundle
+from contextcodec.streaming.bundle import DEFAULT_MODEL, find_bundle
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.links import ECHO, parse_link
 from contextcodec.streaming.profiles import BY_NAME
@@ -26,7 +26,7 @@ def call(
     push_to_talk: Annotated[bool, typer.Option("--push-to-talk", help="Muted unless space is held.")] = False,
     profile: Annotated[str, typer.Option(metavar="|".join([_AUTO, *BY_NAME]), help="The link profile.")] = _AUTO,
     seconds: Seconds = None,
-    bitrate: Bitrate = DEFAULT_BITRATE,
+    bitrate: Bitrate = None,
     model: Model = DEFAULT_MODEL,
     token: Token = None,
 ) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from contextcodec.commands.options import Bitrate, Json, Model, ServerUrl, Token, wanted_model
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL, SAMPLE_RATE, bundles_by_id, find_bundle
+from contextcodec.streaming.bundle import DEFAULT_MODEL, SAMPLE_RATE, bundles_by_id, find_bundle
 from contextcodec.streaming.errors import printable
 
 # Strings, not paths: a slash at the end says that OUT is a folder, and `Path` drops it.
@@ -15,24 +15,29 @@ Source = Annotated[str, typer.Argument(metavar="IN", help="A file, a folder, or 
 Target = Annotated[str, typer.Argument(metavar="OUT", help="A file, a folder, or - for standard output.")]
 
 
-def encode(source: Source, target: Target, bitrate: Bitrate = DEFAULT_BITRATE, model: Model = DEFAULT_MODEL) -> None:
+def encode(source: Source, target: Target, bitrate: Bitrate = None, model: Model = DEFAULT_MODEL) -> None:
     """Encode audio to .ccx."""
     from contextcodec.streaming.files import encode_file
 
     encode_file(source, target, bitrate, model)
 
 
-def decode(source: Source, target: Target, model: Model = DEFAULT_MODEL) -> None:
+def decode(
+    source: Source,
+    target: Target,
+    model: Model = DEFAULT_MODEL,
+    only: Annotated[str | None, typer.Option(metavar="semantic|acoustic", help="Play one of SAC's streams.")] = None,
+) -> None:
     """Decode .ccx to 16 kHz WAV."""
     from contextcodec.streaming.files import decode_file
 
-    decode_file(source, target, model)
+    decode_file(source, target, model, only)
 
 
 def roundtrip(
     source: Source,
     target: Target,
-    bitrate: Bitrate = DEFAULT_BITRATE,
+    bitrate: Bitrate = None,
     model: Model = DEFAULT_MODEL,
     loss: Annotated[float, typer.Option(metavar="PERCENT", help="Lose this share of frames at random.")] = 0,
     server: ServerUrl = None,

@@ -8,10 +8,10 @@ from typing import Annotated, NoReturn
 import typer
 
 from contextcodec import __version__
-from contextcodec.commands import bench, calling, evaluate, files, gateway, serving, training
+from contextcodec.commands import bench, calling, evaluate, files, gateway, probe, serving, training
 from contextcodec.streaming.errors import CodecError, FolderError, describe
 
-_EXTRAS = {"prepare": "train", "train": "train", "export": "train", "evaluate": "evaluate"}
+_EXTRAS = {"prepare": "train", "train": "train", "export": "train", "evaluate": "evaluate", "probe": "train"}
 
 app = typer.Typer(
     help="A real-time speech codec at 500 and 1000 bit/s.",
@@ -24,7 +24,7 @@ app = typer.Typer(
 _COMMANDS: list[Callable[..., None]] = [
     *(serving.demo, serving.serve, serving.token, serving.link, calling.call, gateway.gateway),
     *(files.encode, files.decode, files.info, files.roundtrip),
-    *(training.prepare, training.train, training.export, evaluate.evaluate),
+    *(training.prepare, training.train, training.export, evaluate.evaluate, probe.probe),
 ]
 for command in _COMMANDS:
     app.command()(command)

@@ -7,7 +7,7 @@ import typer
 
 from contextcodec.streaming.bundle import DEFAULT_MODEL, find_bundle
 
-Bitrate = Annotated[int, typer.Option(metavar="500|1000", help="Bits a second.")]
+Bitrate = Annotated[int | None, typer.Option(metavar="500|1000", help="Bits a second.  [default: the model's highest]")]
 Model = Annotated[str, typer.Option(metavar="NAME|PATH", help="A shipped model, or the folder of a bundle.")]
 ServerUrl = Annotated[str | None, typer.Option(metavar="ws://HOST:PORT", help="Have this server run the codec.")]
 Token = Annotated[

@@ -22,7 +22,7 @@ from contextcodec.commands.options import (
     wanted_model,
 )
 from contextcodec.server.settings import Settings
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL
+from contextcodec.streaming.bundle import DEFAULT_MODEL
 from contextcodec.streaming.errors import CodecError
 
 
@@ -142,7 +142,7 @@ def demo(
     output_device: Device = None,
     list_devices: ListDevices = False,
     seconds: Seconds = None,
-    bitrate: Bitrate = DEFAULT_BITRATE,
+    bitrate: Bitrate = None,
     model: Model = DEFAULT_MODEL,
     server: ServerUrl = None,
     token: Token = None,

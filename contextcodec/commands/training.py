@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from contextcodec.streaming.bundle import DEFAULT_MODEL, find_bundle
+from contextcodec.streaming.bundle import DEFAULT_MODEL
 from contextcodec.streaming.errors import CodecError
 
 
@@ -33,12 +33,21 @@ def prepare(
 def train(
     corpus: Annotated[Path, typer.Argument(help="A corpus from `prepare`.")],
     run: Annotated[Path, typer.Argument(help="The run's folder. A run that is there already goes on.")],
-    minutes: Annotated[float, typer.Option(min=0, help="The whole run's training time.")] = 60,
+    minutes: Annotated[
+        float | None, typer.Option(min=0, help="The whole run's training time: 60, unless the recipe counts steps.")
+    ] = None,
     model: Annotated[
-        str, typer.Option(metavar="NAME|PATH", help="The bundle or weights file to start from, or `new`.")
+        str, typer.Option(metavar="NAME|PATH", help="A preset, or a run, bundle or weights file to go on from.")
     ] = DEFAULT_MODEL,
+    weights: Annotated[
+        str | None, typer.Option(metavar="NAME|PATH", help="Start from whichever of this other model's weights fit.")
+    ] = None,
+    fresh: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Weights to start at random; '*' is all of them.")
+    ] = None,
     setting: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change one setting of the recipe.")
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Change one setting of the recipe or the model."),
     ] = None,
     credit: Annotated[list[str] | None, typer.Option(help="A corpus to name in the bundle's manifest.")] = None,
     device: Device = Device.AUTO,
@@ -46,14 +55,14 @@ def train(
     compiled: Annotated[bool, typer.Option("--compile/--no-compile", help="Use torch.compile.")] = True,
 ) -> None:
     """Train the codec. Ctrl-C saves a checkpoint, and the same command resumes from it."""
-    from contextcodec.model.config import ModelConfig
     from contextcodec.model.training.run import train as train_run
+    from contextcodec.model.training.start import Start
 
     finished = train_run(
         corpus,
         run,
         minutes,
-        ModelConfig() if model == "new" else _weights(model),
+        Start(model, weights, fresh or []),
         setting or [],
         device=device.value,
         recogniser=recogniser,
@@ -70,15 +79,8 @@ def export(
     licence: Annotated[str, typer.Option(help="The weights' licence, for the manifest.")] = "CC-BY-4.0",
 ) -> None:
     """Write trained weights as a bundle of ONNX graphs."""
+    from contextcodec.model.codec import find_weights
     from contextcodec.model.export.bundle import export as export_bundle
 
-    manifest = export_bundle(_weights(weights), bundle, licence)
+    manifest = export_bundle(find_weights(weights), bundle, licence)
     print(f"{bundle}: model {manifest.id}, {manifest.parameters:,} parameters")
-
-
-def _weights(model: str) -> Path:
-    from contextcodec.model.codec import WEIGHTS
-
-    if Path(model).is_file():
-        return Path(model)
-    return (Path(model) if (Path(model) / WEIGHTS).exists() else find_bundle(model).folder) / WEIGHTS

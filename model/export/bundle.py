@@ -3,40 +3,44 @@
 from pathlib import Path
 
 from contextcodec.model.codec import WEIGHTS, Codec
-from contextcodec.model.config import BITRATES, FRAME, LAG, LATENT_BITS, LATENT_SYMBOLS, PITCH_BITS, SAMPLE_RATE
+from contextcodec.model.config import FRAME, SAMPLE_RATE, ModelConfig, SacConfig
+from contextcodec.model.export.borrowing import refer
 from contextcodec.model.export.graphs import share_tensors, trace
 from contextcodec.model.export.lowering import lower
 from contextcodec.model.export.steps import DecoderStep, EncoderStep
-from contextcodec.streaming import bundle
+from contextcodec.streaming import borrowed, bundle
 
 RUN_FRAMES = 128  # Fewer spend more time between operators. With more, the oscillator's sums would not be exact.
+WAVEFORM_RUN_FRAMES = 16  # Layers at the sample rate would fall out of the processor's cache with more.
 
 
 def export(weights: Path, folder: Path, licence: str) -> bundle.Manifest:
     """The bundle also gets the weights themselves, from which training can go on."""
     codec, lowered = Codec.load(weights), Codec.load(weights)
     lower(lowered)
-    encoder, decoder = EncoderStep(lowered.encoder, 1), DecoderStep(lowered.decoder, 1)
+    wire, config = codec.wire, codec.config
+    run_frames = RUN_FRAMES if isinstance(config, ModelConfig) else WAVEFORM_RUN_FRAMES
+    encoder, decoder = EncoderStep(lowered, 1), DecoderStep(lowered, 1)
     graphs = {
         bundle.ENCODER: trace(encoder),
         bundle.DECODER: trace(decoder),
-        bundle.RUN_ENCODER: trace(EncoderStep(lowered.encoder, RUN_FRAMES)),
-        bundle.RUN_DECODER: trace(DecoderStep(lowered.decoder, RUN_FRAMES)),
+        bundle.RUN_ENCODER: trace(EncoderStep(lowered, run_frames)),
+        bundle.RUN_DECODER: trace(DecoderStep(lowered, run_frames)),
     }
     files = {bundle.TENSORS: share_tensors(list(graphs.values()), bundle.TENSORS)}
+    if isinstance(config, SacConfig):
+        for graph in graphs.values():
+            refer(graph.graph, borrowed.locate(config.tokenizer))
     files |= {name: graph.SerializeToString() for name, graph in graphs.items()}
     manifest = bundle.Manifest(
         id=bundle.model_id(files),
         sample_rate=SAMPLE_RATE,
         frame_samples=FRAME,
-        lag_samples=LAG,
-        bitrates=list(BITRATES),
-        symbol_bits=[
-            [[pitch, *latent] for pitch, latent in zip(*rate, strict=True)]
-            for rate in zip(PITCH_BITS, LATENT_BITS, strict=True)
-        ],
-        symbols=1 + LATENT_SYMBOLS,
-        run_frames=RUN_FRAMES,
+        lag_samples=wire.lag,
+        bitrates=wire.bitrates,
+        symbol_bits=wire.symbol_bits,
+        symbols=wire.symbols,
+        run_frames=run_frames,
         encoder_state=encoder.size("state"),
         encoder_history=encoder.size("history"),
         decoder_state=decoder.size("state"),
@@ -44,6 +48,8 @@ def export(weights: Path, folder: Path, licence: str) -> bundle.Manifest:
         parameters=sum(weight.numel() for weight in codec.parameters()),
         licence=licence,
         training_data=codec.training_data,
+        streams=wire.streams,
+        borrowed=borrowed.describe(config.tokenizer) if isinstance(config, SacConfig) else {},
     )
     bundle.write_bundle(folder, manifest, files)
     codec.save(folder / WEIGHTS)

@@ -15,6 +15,7 @@ from onnx_ir.passes import common as passes
 from onnxscript import opset23 as op
 from onnxscript import optimizer
 
+from contextcodec.model.export.borrowing import set_aside
 from contextcodec.model.export.steps import KINDS, DecoderStep, EncoderStep
 
 OPSET = 23
@@ -42,6 +43,7 @@ def trace(step: EncoderStep | DecoderStep) -> onnx.ModelProto:
             verbose=False,
         )
     assert program is not None
+    set_aside(program.model.graph)
     _simplify(program.model)
     model: onnx.ModelProto = program.model_proto
     graph = model.graph

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from contextcodec.model.config import FRAME, LATENT_SYMBOLS, PHASES
-from contextcodec.model.decoder import Decoder
-from contextcodec.model.encoder import Encoder
+from contextcodec.model.codec import Codec
+from contextcodec.model.config import FRAME, PHASES
 from contextcodec.model.layers import State
 
 KINDS = {"state": torch.float32, "history": torch.uint8}
@@ -17,7 +16,9 @@ class Step(nn.Module):
 
     def __init__(self, initial: State, frames: int) -> None:
         super().__init__()
-        leaves, self.layout = tree_flatten(initial)
+        # A model with no history in bytes gets one idle byte, so that every bundle has the same inputs.
+        idle = all(leaf.dtype != torch.uint8 for leaf in tree_leaves(initial))
+        leaves, self.layout = tree_flatten([initial, [torch.zeros(1, 1, dtype=torch.uint8)] * idle])
         self.frames, self.leaves = frames, [(leaf.dtype, leaf.shape[1:]) for leaf in leaves]
         self.sizes = {kind: [shape.numel() for dtype, shape in self.leaves if dtype == kind] for kind in KINDS.values()}
 
@@ -43,33 +44,35 @@ class Step(nn.Module):
 class EncoderStep(Step):
     output = "symbols"
 
-    def __init__(self, encoder: Encoder, frames: int) -> None:
-        super().__init__(encoder.initial_state(1), frames)
-        self.encoder = encoder
+    def __init__(self, codec: Codec, frames: int) -> None:
+        super().__init__(codec.encoder.initial_state(1), frames)
+        self.encoder = codec.encoder
 
     def example(self, rows: int) -> dict[str, Tensor]:
         return {"audio": torch.zeros(rows * self.frames, FRAME), **super().example(rows)}
 
     def forward(self, audio: Tensor, phase: Tensor, rate: Tensor, state: Tensor, history: Tensor) -> list[Tensor]:
         audio = audio.reshape(-1, self.frames * FRAME)
-        symbols, after = self.encoder.encode(audio, self.mode(phase, rate), self.unpack(state, history))
-        return [symbols.flatten(0, 1), *self.pack(after)]
+        before, idle = self.unpack(state, history)
+        symbols, after = self.encoder.encode(audio, self.mode(phase, rate), before)
+        return [symbols.flatten(0, 1), *self.pack([after, idle])]
 
 
 class DecoderStep(Step):
     output = "audio"
 
-    def __init__(self, decoder: Decoder, frames: int) -> None:
-        super().__init__(decoder.initial_state(1), frames)
-        self.decoder = decoder
+    def __init__(self, codec: Codec, frames: int) -> None:
+        super().__init__(codec.decoder.initial_state(1), frames)
+        self.decoder, self.symbols = codec.decoder, codec.wire.symbols
 
     def example(self, rows: int) -> dict[str, Tensor]:
-        symbols = torch.zeros(rows * self.frames, 1 + LATENT_SYMBOLS, dtype=torch.int32)
+        symbols = torch.zeros(rows * self.frames, self.symbols, dtype=torch.int32)
         return {"symbols": symbols, "lost": torch.zeros(len(symbols), dtype=torch.bool), **super().example(rows)}
 
     def forward(
         self, symbols: Tensor, lost: Tensor, phase: Tensor, rate: Tensor, state: Tensor, history: Tensor
     ) -> list[Tensor]:
         symbols, lost = symbols.reshape(-1, self.frames, symbols.shape[1]), lost.reshape(-1, self.frames)
-        audio, after = self.decoder.decode(symbols, self.mode(phase, rate), lost, self.unpack(state, history))
-        return [audio.reshape(-1, FRAME), *self.pack(after)]
+        before, idle = self.unpack(state, history)
+        audio, after = self.decoder.decode(symbols, self.mode(phase, rate), lost, before)
+        return [audio.reshape(-1, FRAME), *self.pack([after, idle])]

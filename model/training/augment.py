@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from contextcodec.model.config import BITRATES, FRAME, HOP, PHASES, SAMPLE_RATE
+from contextcodec.model.config import FRAME, HOP, PHASES, SAMPLE_RATE
 from contextcodec.model.layers import Module
 from contextcodec.model.spectra import triangles
 from contextcodec.model.training.corpus import NO_PHONE, Clips, Corpus
@@ -34,25 +34,28 @@ class Batch(NamedTuple):
 
 
 class Augmenter(Module):
-    """Half of a batch stays clean but for its tone and level, and the other half may be degraded."""
+    """Every clip gets a new tone and level. If `degraded`, the first half of a batch may get more."""
 
-    def __init__(self, frames: int) -> None:
+    def __init__(self, frames: int, rates: int, *, degraded: bool = True, in_step: bool = False) -> None:
         super().__init__()
+        self.rates, self.degraded, self.in_step = rates, degraded, in_step
         self.frames, self.samples = frames, frames * FRAME
         self.hz = self.constant(torch.linspace(0, SAMPLE_RATE / 2, self.samples // 2 + 1))
         self.tones = self.constant(triangles(TONE_BANDS, self.samples).T)
         self.seconds = self.constant(torch.arange(self.samples) / SAMPLE_RATE)
 
     def forward(self, corpus: Corpus, rows: int) -> Batch:
-        clips = corpus.draw(rows, self.samples)
+        clips = corpus.draw(rows, self.samples, self.in_step)
         bass = (self._uniform(rows, -0.5, 1.0) / (1 + (self.hz / 80) ** 2)).exp()
         spectrum = torch.fft.rfft(clips.audio) * (self._colour(rows, 0.3) * bass)
         audio = torch.fft.irfft(spectrum, self.samples)
         # A faint floor, mostly, so that a slowed clip does not end in an empty band.
         audio = audio + torch.randn_like(audio) * (_gain(self._uniform(rows, -92, -70)) * self._chance(rows, 0.6))
-        half = rows // 2
-        heard, target = self._degrade(spectrum[:half], audio, corpus.draw_noise(half, self.samples))
-        heard, target = torch.cat([heard, audio[half:]]), torch.cat([target, audio[half:]])
+        heard = target = audio
+        if self.degraded:
+            half = rows // 2
+            heard, target = self._degrade(spectrum[:half], audio, corpus.draw_noise(half, self.samples))
+            heard, target = torch.cat([heard, audio[half:]]), torch.cat([target, audio[half:]])
 
         # A muted microphone, at the start of a stream or within it.
         duration = self.samples / SAMPLE_RATE
@@ -60,7 +63,7 @@ class Augmenter(Module):
         end = start + self._uniform(rows, 0, 0.5) * duration * self._chance(rows, 0.1)
         live = (self.seconds < start) | (self.seconds >= end)
         centred = F.pad(live[:, ::HOP], (1, -1))
-        labels = clips.pitch, clips.confidence * centred, torch.where(centred, clips.phones, NO_PHONE)
+        labels = clips.pitch, clips.confidence * centred, torch.where(centred, clips.phones, NO_PHONE), clips.frame
 
         gain = _gain(self._uniform(rows, -13, 7) + self._uniform(rows, -13, 7))
         offset = self._uniform(rows, -0.25, 0.25) * self._chance(rows, 0.06)
@@ -100,7 +103,7 @@ class Augmenter(Module):
         """One clip in ten changes its bit rate, at the start of a block."""
         frame = torch.arange(self.frames, device=self.hz.device)
         changed = (frame // PHASES * PHASES > self._uniform(rows, 0, self.frames)) & self._chance(rows, 0.1)
-        return (torch.arange(rows, device=frame.device)[:, None] + changed) % len(BITRATES)
+        return (torch.arange(rows, device=frame.device)[:, None] + changed) % self.rates
 
     def _losses(self, target: Tensor) -> Tensor:
         rows, frame = len(target), torch.arange(self.frames, device=target.device)

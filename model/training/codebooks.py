@@ -1,13 +1,15 @@
 """The losses that fit the quantiser's codebooks and the latent to each other."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from contextcodec.model.coded import Quantised
 from contextcodec.model.quantiser import Quantiser
-from contextcodec.model.refiner import Quantised
+from contextcodec.model.sac.streams import Streams
 
 REVIVAL = 0.01  # too light to move an entry that is in use, but Adam gives an idle entry a full step all the same
 MOST_CROWDING = 0.2  # a trained model has about 0.1, and vectors that all point one way have 1
+IDLE_ROUNDS = 12  # an entry is idle once this many tokens for each entry have all passed it by
 
 
 def codebook_losses(quantiser: Quantiser, latent: Quantised, mode: Tensor) -> dict[str, Tensor]:
@@ -20,17 +22,47 @@ def codebook_losses(quantiser: Quantiser, latent: Quantised, mode: Tensor) -> di
     fit = left.square().mean(-2) * weight
     given = torch.cat([latent.vector[..., None, :], left[..., :-1, :]], -2).detach()
     revival = _distance_to_data(quantiser, given.flatten(0, 1).transpose(0, 1), owned.flatten(0, 1))
-    crowding = _crowding(quantiser, latent.vector.flatten(0, 1))
+    crowding = _crowding(quantiser.sets, latent.vector.flatten(0, 1))
     return {"commitment": commitment.sum(-1).mean() + crowding, "codebooks": fit.sum(-1).mean() + REVIVAL * revival}
 
 
-def _crowding(quantiser: Quantiser, vectors: Tensor) -> Tensor:
+def single_codebook_losses(streams: Streams, latent: Quantised) -> dict[str, Tensor]:
+    """The same two, for SAC's one codebook."""
+    vectors, entries = latent.vector.flatten(0, 1), streams.look_up(latent.indices).flatten(0, 1)
+    commitment = (vectors - entries.detach()).square().mean() + _crowding(torch.ones_like(vectors[:1]), vectors)
+    return {"commitment": commitment, "codebooks": (vectors.detach() - entries).square().mean()}
+
+
+class Revival(nn.Module):
+    """SAC's reinitialisation: an entry that has fallen out of use becomes a random vector of the last batch."""
+
+    def __init__(self, entries: int) -> None:
+        super().__init__()
+        self.idle_rounds = nn.Buffer(torch.zeros(entries))
+
+    def observe(self, latent: Quantised) -> None:
+        self.indices, self.vectors = latent.indices.flatten(), latent.vector.detach()
+
+    @torch.no_grad()
+    def replace_idle(self, codebook: Tensor) -> None:
+        idle, vectors = self.idle_rounds, self.vectors.reshape(len(self.indices), -1)
+        idle.add_(len(self.indices) / len(idle)).index_fill_(0, self.indices, 0)
+        # The jitter parts entries that drew the same vector.
+        drawn = vectors[torch.randint(len(vectors), idle.shape, device=idle.device)] + 0.03 * torch.randn_like(codebook)
+        if torch.distributed.is_initialized():
+            torch.distributed.all_reduce(idle, torch.distributed.ReduceOp.MIN)
+            torch.distributed.broadcast(drawn, 0)
+        codebook.copy_(torch.where(idle[:, None] > IDLE_ROUNDS, drawn, codebook))
+        idle.mul_(idle <= IDLE_ROUNDS)
+
+
+def _crowding(sets: Tensor, vectors: Tensor) -> Tensor:
     """How far each set's mean squared cosine between vectors is over the limit.
 
     Without it, a new encoder finds that one vector for every frame is the easiest to quantise.
     """
     moments = vectors.T @ vectors
-    cosines = (quantiser.sets @ moments.square().sum(1)) / ((quantiser.sets @ moments.diagonal()).square() + 1)
+    cosines = (sets @ moments.square().sum(1)) / ((sets @ moments.diagonal()).square() + 1)
     return (cosines - MOST_CROWDING).relu().mean()
 
 

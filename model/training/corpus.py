@@ -11,9 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from contextcodec.model.config import HOP
+from contextcodec.model.config import FRAME, HOP, SUBFRAMES
 from contextcodec.model.layers import Module
-from contextcodec.model.training.shards import NOISE_FOLDER, UNLABELLED, read_pcm, read_shard
+from contextcodec.model.training.shards import NOISE_FOLDER, UNLABELLED, Shard, read_pcm, read_shard
 from contextcodec.streaming.errors import CodecError
 
 PHONES = 512  # the most phoneme symbols that a corpus may use
@@ -29,6 +29,8 @@ class Clips(NamedTuple):
     pitch: Tensor
     confidence: Tensor
     phones: Tensor
+    frame: Tensor
+    """Where in the corpus each frame is from, [rows, frames]."""
 
 
 def split_speakers(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -48,7 +50,8 @@ class Corpus(Module):
     def __init__(self, shard_paths: list[Path], favour: str = "*") -> None:
         super().__init__()
         with ThreadPoolExecutor() as pool:
-            shards = list(pool.map(read_shard, shard_paths))
+            shards = [_whole_frames(shard) for shard in pool.map(read_shard, shard_paths)]
+        self.paths = shard_paths
         symbols = [np.unique(shard.phones, return_inverse=True) for shard in shards]
         names = sorted({UNLABELLED, *(name for used, _ in symbols for name in used)})
         if len(names) > PHONES:
@@ -66,11 +69,12 @@ class Corpus(Module):
         recordings = [read_pcm(path) for path in sorted((shard_paths[0].parent / NOISE_FOLDER).glob("*"))]
         self.noise = self.constant(torch.from_numpy(np.concatenate([*recordings, np.zeros(1, np.int16)])))
 
-    def draw(self, rows: int, samples: int, speeds: tuple[float, ...] = SPEEDS) -> Clips:
-        """Random clips in random order, each at one of `speeds`."""
+    def draw(self, rows: int, samples: int, in_step: bool = False) -> Clips:
+        """Random clips in random order, at many speeds. Or else `in_step`: the corpus's own frames, as they are."""
         device = self.audio.device
         speaker = torch.searchsorted(self.chances, torch.rand(rows, device=device)).clamp(max=len(self.hops) - 1)
         first = self.starts[speaker] + (torch.rand(rows, device=device) * self.hops[speaker]).long()
+        first, speeds = (first - first % SUBFRAMES, (1.0,)) if in_step else (first, SPEEDS)
         centres = torch.arange(samples // HOP, device=device) - 1
         audio, places, octaves = [], [], []
         for start, speed in zip(first[:, None].tensor_split(min(rows, len(speeds))), speeds, strict=False):
@@ -90,13 +94,19 @@ class Corpus(Module):
             for labels in (self.pitch, self.confidence)
         )
         phones = _wrapped(self.phones, below + share.round().long()).long()
+        frame = below[:, SUBFRAMES // 2 :: SUBFRAMES] // SUBFRAMES
         order = torch.rand(rows, device=device).argsort()
-        return Clips(*(x[order] for x in (torch.cat(audio), pitch + torch.cat(octaves), confidence, phones)))
+        return Clips(*(x[order] for x in (torch.cat(audio), pitch + torch.cat(octaves), confidence, phones, frame)))
 
     def draw_noise(self, rows: int, samples: int) -> Tensor:
         """Silence, if the corpus has no noise recordings."""
         start = torch.randint(len(self.noise), (rows, 1), device=self.noise.device)
         return _wrapped(self.noise, start + torch.arange(samples, device=start.device)) / 32768
+
+
+def _whole_frames(shard: Shard) -> Shard:
+    frames = len(shard.pitch) // SUBFRAMES
+    return Shard(shard.audio[: frames * FRAME], *(labels[: frames * SUBFRAMES] for labels in shard[1:]))  # type: ignore[arg-type]
 
 
 def _wrapped(values: Tensor, index: Tensor) -> Tensor:

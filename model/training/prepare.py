@@ -72,7 +72,7 @@ def _prepare_speaker(utterances: list[Utterance], target: Path, limit_hops: floa
 
 
 def _prepare_clip(utterance: Utterance) -> Shard | None:
-    audio = _read(utterance.path)
+    audio = read_speech(utterance.path)
     if audio is None:
         return None
     phones = np.array(label_phones(audio, utterance.text, utterance.textgrid))
@@ -84,7 +84,7 @@ def _prepare_clip(utterance: Utterance) -> Shard | None:
 
 
 def _prepare_noise(source: Path, target: Path) -> None:
-    clips = [(found.path, audio) for found in find_utterances(source) if (audio := _read(found.path)) is not None]
+    clips = [(found.path, audio) for found in find_utterances(source) if (audio := read_speech(found.path)) is not None]
     if not clips:
         raise CodecError(f"{source} holds no readable noise recordings")
     target.mkdir(exist_ok=True)
@@ -92,7 +92,7 @@ def _prepare_noise(source: Path, target: Path) -> None:
         soundfile.write(target / f"{path.stem}-{_digest(str(path.relative_to(source)))}.flac", audio, SAMPLE_RATE)
 
 
-def _read(path: Path) -> NDArray[np.float32] | None:
+def read_speech(path: Path) -> NDArray[np.float32] | None:
     """Levelled mono audio in whole hops, or None, with a message, for a file that is of no use."""
     try:
         with read_audio(path) as pieces:

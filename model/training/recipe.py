@@ -2,32 +2,47 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
+from typing import Any, TypeVar
 
-from contextcodec.model.config import PHASES
+from contextcodec.model.config import PHASES, Config
 from contextcodec.streaming.errors import CodecError
 
 MOST_FRAMES = 748  # the recogniser hears at most 30 s
+SomeConfig = TypeVar("SomeConfig", bound=Config)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are for a GPU, and are those with which the shipped model finished its training."""
+    """The defaults are for a GPU, and are those with which the default model finished its training."""
 
     batch: int = 80
     frames: int = 104
     learning_rate: float = 9e-4
+    steps: int = 0
+    """The length of the run. With 0 it is set by the clock."""
+    warm_up_steps: int = 200
     decay_from: float = 0.0
     """The share of the run after which the learning rate falls in a line, to nearly nothing."""
+    adamw: bool = False
+    """In place of SOAP, with the papers' settings, and at one rate for the codec and the discriminators."""
     adversary_from: float = 0.8
     """The share of the run after which the discriminators join."""
     favour: str = "libri-*"
     """Speakers whose shards match this pattern are drawn twice as often. These are the cleanest."""
+    degraded: bool = True
+    """Half of each batch may get a room, noise, a telephone line or clipping."""
+    muted: float = 0.0
+    """SAC: the share of clips that are decoded without their acoustic stream."""
+    recognised: float = 1.0
+    """The share of clips that the recogniser hears, the muted ones first. It costs more than the codec."""
+    seed: int = 0
 
-    # The weight of each loss.
+    # The weight of each loss. A model ignores those that it has no use for.
     spectrum: float = 1.0
     modulation: float = 0.8
     recogniser: float = 0.9
     phonemes: float = 0.01
+    distillation: float = 0.0
     commitment: float = 1.5
     codebooks: float = 0.4
     pitch: float = 0.9
@@ -35,26 +50,47 @@ class Recipe:
     tracker: float = 0.05
     adversarial: float = 0.15
     matching: float = 0.15
+    semantic: float = 0.1
+    speaker: float = 0.05
+    unsaid: float = 0.1
 
-    def changed(self, settings: list[str]) -> "Recipe":
-        """With each `name=value` applied."""
-        recipe, known = self, asdict(self)
-        for name, _, text in (setting.partition("=") for setting in settings):
-            if name not in known:
-                raise CodecError(f"the recipe has no setting {name!r}; it has {', '.join(known)}")
-            try:
-                value = type(known[name])(text)
-            except ValueError:
-                raise CodecError(f"{name} must be a number like {known[name]}, not {text!r}") from None
-            if not isinstance(value, str) and not 0 <= value < math.inf:
-                raise CodecError(f"{name} must be finite and not negative")
-            recipe = replace(recipe, **{name: value})
-        if recipe.batch < 2 or recipe.frames % PHASES or not 2 * PHASES <= recipe.frames <= MOST_FRAMES:
+    def __post_init__(self) -> None:
+        if self.batch < 2 or self.frames % PHASES or not 2 * PHASES <= self.frames <= MOST_FRAMES:
             raise CodecError(f"batch must be 2 or more, and frames a multiple of {PHASES} from 8 to {MOST_FRAMES}")
-        if recipe.decay_from >= 1:
-            raise CodecError("decay_from must be under 1")
-        return recipe
+        if max(self.decay_from, self.muted, self.recognised) > 1:
+            raise CodecError("decay_from, muted and recognised are shares, from 0 to 1")
+
+    def rate(self, step: int, progress: float) -> float:
+        """The share of the learning rate to use. `progress` is the share of the run that is done."""
+        falling = max(1 - progress, 0) / (1 - self.decay_from) + 0.01 if self.decay_from < 1 else 1
+        return min(step / max(self.warm_up_steps, 1), 1, falling)
 
 
-# Few and small batches: at the GPU's learning rate, they would undo more of a trained model than they teach it.
-CPU_RECIPE = Recipe(batch=16, frames=48, learning_rate=1e-4)
+def apply(settings: list[str], config: SomeConfig, recipe: Recipe) -> tuple[SomeConfig, Recipe]:
+    """With each `name=value` given to the one that has that name."""
+    known = asdict(recipe) | asdict(config)
+    changes = {}
+    for name, _, text in (setting.partition("=") for setting in settings):
+        if name not in known:
+            raise CodecError(f"this model has no setting {name!r}; it has {', '.join(known)}")
+        changes[name] = _parse(name, text, known[name], least=0 if hasattr(recipe, name) else 1)
+    ours, theirs = ({name: changes[name] for name in changes if hasattr(owner, name)} for owner in (config, recipe))
+    return replace(config, **ours), replace(recipe, **theirs)
+
+
+def _parse(name: str, text: str, example: Any, least: int) -> Any:
+    if isinstance(example, str):
+        return text
+    if isinstance(example, tuple):
+        return tuple(_parse(name, part, example[0], least) for part in text.split(","))
+    if isinstance(example, bool):
+        if text.lower() not in ("true", "false"):
+            raise CodecError(f"{name} must be true or false, not {text!r}")
+        return text.lower() == "true"
+    try:
+        value = type(example)(text)
+    except ValueError:
+        raise CodecError(f"{name} must be a number like {example}, not {text!r}") from None
+    if not least <= value < math.inf:
+        raise CodecError(f"{name} must be finite, and {least} or more")
+    return value

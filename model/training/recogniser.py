@@ -63,7 +63,8 @@ class Recogniser(Module):
                 .transpose(1, 2)
                 for part in "qkv"
             )
-            y = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+            # On clips this short, torch's fused attention takes a CPU three times as long.
+            y = ((query * HEAD_WIDTH**-0.5 @ key.mT).softmax(-1) @ value).transpose(1, 2).flatten(2)
             x = x + F.linear(y, *self._layer(layer + "self_attn_out_proj"))
             y = F.layer_norm(x, x.shape[-1:], *self._layer(layer + "final_layer_norm"))
             x = x + F.linear(F.gelu(F.linear(y, *self._layer(layer + "fc1"))), *self._layer(layer + "fc2"))

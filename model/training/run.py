@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import signal
 import time
@@ -15,15 +16,16 @@ from torch import Tensor
 from tqdm import tqdm
 
 from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
-from contextcodec.model.config import BITRATES, BLOCK, ModelConfig
+from contextcodec.model.config import BLOCK
 from contextcodec.model.training.corpus import Corpus, split_speakers
-from contextcodec.model.training.recipe import CPU_RECIPE, Recipe
+from contextcodec.model.training.recipe import Recipe, apply
 from contextcodec.model.training.recogniser import Recogniser
+from contextcodec.model.training.start import Start
 from contextcodec.model.training.trainer import Trainer
 from contextcodec.streaming.errors import CodecError
 
 CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
-SAVE_EVERY_S = 120
+SAVE_EVERY_S, DEFAULT_MINUTES = 120, 60
 LONGEST_STEP_S = 10  # time beyond this in one step went to compiling or to a pause, and is not training time
 VALIDATION_CLIPS, VALIDATION_SAMPLES = 32, 24 * BLOCK
 
@@ -31,8 +33,8 @@ VALIDATION_CLIPS, VALIDATION_SAMPLES = 32, 24 * BLOCK
 def train(
     corpus_folder: Path,
     run_folder: Path,
-    minutes: float,
-    start: Path | ModelConfig,
+    minutes: float | None,
+    start: Start,
     settings: list[str],
     *,
     device: str,
@@ -40,22 +42,25 @@ def train(
     compiled: bool,
     sources: list[str],
 ) -> bool:
-    """Train until the run has had `minutes` in all, going on from its checkpoint if it has one.
+    """Train until the run has had `minutes` in all, or the recipe's steps. It goes on from its checkpoint, if any.
 
-    A new run begins with the weights at `start`, or with random ones of that size. `settings` change the
-    recipe. Returns False if a signal stopped the run early, in which case its checkpoint is up to date.
+    `settings` change the recipe, and a new run's model. Returns False if a signal stopped the run early, in which
+    case its checkpoint is up to date.
     """
-    training, held_out = split_speakers(corpus_folder)
+    checkpoint = run_folder / CHECKPOINT
+    tensors, notes = read_tensors(checkpoint) if checkpoint.exists() else ({}, {})
     with _process_group(device) as (where, rank):
-        torch.manual_seed(0)  # every process must start with the same weights
-        checkpoint = run_folder / CHECKPOINT
-        tensors, notes = read_tensors(checkpoint) if checkpoint.exists() else ({}, {})
         if notes:
-            codec, recipe = Codec.from_notes(notes), Recipe(**notes["recipe"])
+            codec = Codec.from_notes(notes)
+            config, recipe = apply(settings, codec.config, Recipe(**notes["recipe"]))
+            if config != codec.config:
+                raise CodecError(f"the model in {run_folder} cannot change: start a new run, with --model {run_folder}")
         else:
-            codec = Codec.load(start) if isinstance(start, Path) else Codec(start)
-            recipe = Recipe() if where.type == "cuda" else CPU_RECIPE
-        recipe = recipe.changed(settings)
+            preset = start.preset()
+            config, recipe = apply(settings, preset.config, preset.recipe_on(where.type))
+            torch.manual_seed(recipe.seed)  # every process must start with the same weights
+            codec = start.codec(config)
+        training, held_out = split_speakers(corpus_folder)
         codec.training_data = list(dict.fromkeys(codec.training_data + sources))
         trainer = Trainer(codec, recipe, Recogniser(recogniser) if recipe.recogniser else None, where)
         if notes:
@@ -65,11 +70,14 @@ def train(
         validation = None
         if held_out and rank == 0:
             torch.manual_seed(0)
-            validation = Corpus(held_out).draw(VALIDATION_CLIPS, VALIDATION_SAMPLES, (1.0,)).audio.to(where)
+            validation = Corpus(held_out).draw(VALIDATION_CLIPS, VALIDATION_SAMPLES, in_step=True).audio.to(where)
         corpus = Corpus(training, recipe.favour).to(where)
+        trainer.study(corpus, compiled)
         elapsed = notes.get("elapsed_s", 0.0)
-        torch.manual_seed(int(elapsed * 1000) * 4096 + rank + 1)
+        torch.manual_seed((int(elapsed * 1000) * 4096 + rank + 1) * 4096 + recipe.seed)
         run_folder.mkdir(parents=True, exist_ok=True)
+        if minutes is None:
+            minutes = math.inf if recipe.steps else DEFAULT_MINUTES
         return _run(trainer, corpus, validation, run_folder if rank == 0 else None, elapsed, minutes * 60)
 
 
@@ -77,24 +85,32 @@ def _run(
     trainer: Trainer, corpus: Corpus, validation: Tensor | None, folder: Path | None, elapsed: float, budget: float
 ) -> bool:
     """Only the process with a `folder` reports and saves."""
+
+    def progress() -> float:
+        """A recipe's steps set the schedule, if it has any. The clock may still end the run."""
+        return trainer.steps / trainer.recipe.steps if trainer.recipe.steps else elapsed / max(budget, 1e-9)
+
+    def finished() -> bool:
+        return elapsed >= budget or progress() >= 1
+
     style = "{percentage:3.0f}%|{bar:20}| {remaining} left{postfix}"
-    bar = tqdm(total=budget, initial=min(elapsed, budget), bar_format=style, mininterval=1, disable=folder is None)
+    bar = tqdm(total=1, initial=min(progress(), 1), bar_format=style, mininterval=1, disable=folder is None)
     history: list[dict[str, float]] = []
     saved_at, stopped = elapsed, False
     with bar, _stop_requests() as stop_requested:
-        while elapsed < budget and not stopped:
+        while not finished() and not stopped:
             began = time.monotonic()
-            losses = trainer.step(corpus, elapsed / budget)
+            losses = trainer.step(corpus, progress())
             history.append(dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True)))
             took, stop = _agree([min(time.monotonic() - began, LONGEST_STEP_S), stop_requested()], trainer.device)
             elapsed, stopped = elapsed + took, bool(stop)
             bar.set_postfix(step=trainer.steps, spectrum=f"{history[-1]['spectrum']:.3f}", refresh=False)
-            bar.update(min(took, budget - bar.n))
-            if stopped or elapsed >= min(budget, saved_at + SAVE_EVERY_S):
+            bar.update(min(progress(), 1) - bar.n)
+            if stopped or finished() or elapsed >= saved_at + SAVE_EVERY_S:
                 if folder:
                     bar.write(_save(trainer, folder, elapsed, history, validation))
                 saved_at, history = elapsed, []
-    return elapsed >= budget
+    return finished()
 
 
 def _save(
@@ -108,7 +124,8 @@ def _save(
         values = [losses[name] for losses in history if name in losses]
         record[name] = sum(values) / len(values)
     if validation is not None:
-        record |= {f"validation_{rate}": trainer.objective.validate(validation, rate) for rate in BITRATES}
+        rates = trainer.objective.codec.wire.bitrates
+        record |= {f"validation_{rate}": trainer.objective.validate(validation, rate) for rate in rates}
     line = json.dumps({name: round(value, 4) for name, value in record.items()})
     with (folder / LOG).open("a") as log:
         print(line, file=log)

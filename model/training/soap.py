@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-WEIGHT_DECAY = 0.02
+MATRIX_DECAY = 0.02
 
 
 class Side(nn.Module):
@@ -55,16 +55,21 @@ class Group(nn.Module):
 
 
 class Soap(nn.Module):
-    """`widest` is the longest side that is rotated, at a cost of its length cubed. With 0 this is Adam."""
+    """`widest` is the longest side that is rotated, at a cost of its length cubed. With 0 this is AdamW.
 
-    def __init__(self, weights: Iterable[Tensor], widest: int, betas: tuple[float, float] = (0.93, 0.985)) -> None:
+    `decay` is the weight decay of whatever is not rotated.
+    """
+
+    def __init__(
+        self, weights: Iterable[Tensor], widest: int, betas: tuple[float, float] = (0.93, 0.985), decay: float = 0
+    ) -> None:
         super().__init__()
         shapes: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
         for weight in weights:
             is_matrix = weight.ndim == 2 and 4 < min(weight.shape) <= widest
             shapes[tuple(weight.shape) if is_matrix else ()].append(weight)
         self.groups: Any = nn.ModuleList(Group(members, shape, widest) for shape, members in shapes.items())
-        self.betas = betas
+        self.betas, self.decay = betas, decay
         self.steps, self.rate = nn.Buffer(torch.zeros(())), nn.Buffer(torch.zeros(()))
 
     @torch.no_grad()
@@ -88,8 +93,8 @@ class Soap(nn.Module):
             group.mean.lerp_(gradient, 1 - first)
             group.square.mul_(second).addcmul_(gradient, gradient, value=1 - second)
             change = group.rotate(group.mean / group.square.sqrt().add_(1e-10), back=True).flatten() * rate
-            if group.sides:
-                torch._foreach_mul_(group.weights, 1 - self.rate * WEIGHT_DECAY)
+            if decay := MATRIX_DECAY if group.sides else self.decay:
+                torch._foreach_mul_(group.weights, 1 - self.rate * decay)
             changes = [part.view_as(w) for part, w in zip(change.split(group.sizes), group.weights, strict=True)]
             torch._foreach_sub_(group.weights, changes)
 

@@ -7,14 +7,16 @@ import torch
 from torch import Tensor, nn
 
 from contextcodec.model.codec import Codec, write_tensors
+from contextcodec.model.config import SacConfig
 from contextcodec.model.training.augment import Augmenter
+from contextcodec.model.training.coding import Losses
 from contextcodec.model.training.corpus import Corpus
-from contextcodec.model.training.objective import Losses, Objective
+from contextcodec.model.training.objective import Objective
 from contextcodec.model.training.recipe import Recipe
 from contextcodec.model.training.recogniser import Recogniser
 from contextcodec.model.training.soap import Soap
 
-WARM_UP_STEPS = 200
+GAN_BETAS, ADAMW_DECAY = (0.8, 0.99), 0.01
 ADVERSARY_RATE = 4e-4
 ADVERSARY_HEAD_START = 300  # steps over which the codec comes to heed the discriminators
 EAGER_STEPS = 3  # before a CUDA graph is captured: compilation, cuDNN's search and FFT plans happen in these
@@ -26,24 +28,40 @@ class Trainer(nn.Module):
         on_gpu = device.type == "cuda"
         bf16 = torch.cuda.is_bf16_supported() if on_gpu else torch.cpu._is_avx512_bf16_supported()
         self.recipe, self.device, self.steps = recipe, device, 0
-        self.objective = Objective(codec, recogniser, bf16).to(device).train()
-        self.augmenter = Augmenter(recipe.frames)
-        weights = [*codec.parameters(), *self.objective.alignment.parameters()]
-        self.optimiser = Soap(weights, widest=1024 if on_gpu else 256)
-        self.adversary_optimiser = Soap(self.objective.adversary.parameters(), widest=0, betas=(0.8, 0.99))
+        self.objective = Objective(codec, recipe, recogniser, bf16).to(device).train()
+        # Semantic tokens are worked out beforehand, so they fit only the corpus's own frames.
+        rates, in_step = len(codec.wire.bitrates), isinstance(codec.config, SacConfig)
+        self.augmenter = Augmenter(recipe.frames, rates, degraded=recipe.degraded, in_step=in_step)
+        weights, judges = (
+            [*codec.parameters(), *self.objective.coding.parameters()],
+            self.objective.adversary.parameters(),
+        )
+        if recipe.adamw:
+            self.optimiser, self.adversary_optimiser = (Soap(w, 0, GAN_BETAS, ADAMW_DECAY) for w in (weights, judges))
+        else:
+            self.optimiser, self.adversary_optimiser = (
+                Soap(weights, 1024 if on_gpu else 256),
+                Soap(judges, 0, GAN_BETAS),
+            )
         self.to(device)
         self.refresh_steps = 400 if on_gpu else 40
         # A step is some thousands of small kernels, which Python launches more slowly than a GPU runs them.
         self.captures = on_gpu and not torch.distributed.is_initialized()
         self.graphs: dict[bool, tuple[torch.cuda.CUDAGraph, Losses]] = {}
 
+    def study(self, corpus: Corpus, compiled: bool = False) -> None:
+        """Before the first step: get what the losses' frozen models make of the corpus."""
+        self.objective.coding.study(self.objective.codec, corpus, self.objective.bf16, compiled)
+
     def step(self, corpus: Corpus, progress: float) -> Losses:
         """`progress` is the share of the run that is done. The losses are valid until the next step."""
         recipe = self.recipe
         self.steps += 1
-        rate = min(self.steps / WARM_UP_STEPS, 1, max(1 - progress, 0) / (1 - recipe.decay_from) + 0.01)
+        rate = recipe.rate(self.steps, progress)
         self.optimiser.rate.fill_(recipe.learning_rate * rate)
-        self.adversary_optimiser.rate.fill_(ADVERSARY_RATE * max(rate, 0.25))
+        self.adversary_optimiser.rate.fill_(
+            recipe.learning_rate * rate if recipe.adamw else ADVERSARY_RATE * max(rate, 0.25)
+        )
         adversarial = progress >= recipe.adversary_from
         if self.captures:
             if adversarial not in self.graphs:
@@ -60,23 +78,24 @@ class Trainer(nn.Module):
         write_tensors(path, self.state_dict(), self.objective.codec.notes() | {"steps": self.steps} | notes)
 
     def restore(self, tensors: dict[str, Tensor], steps: int) -> None:
-        """A checkpoint from another kind of device rotates other sides, and then the optimiser starts afresh."""
+        """The optimiser starts afresh if its state has another shape, as from another kind of device."""
         own = self.state_dict()
         if own.keys() == tensors.keys() and all(own[name].shape == tensors[name].shape for name in own):
             self.load_state_dict(tensors)
             self.steps = steps
         else:
-            kept = {name: tensor for name, tensor in tensors.items() if not name.startswith("optimiser.")}
+            kept = {name: tensors[name] for name in own.keys() & tensors.keys() if not name.startswith("optimiser.")}
             self.load_state_dict(own | kept)
 
     def _update(self, corpus: Corpus, adversarial: bool) -> Losses:
         self.objective.zero_grad()
         losses: Losses = self.objective(self.augmenter(corpus, self.recipe.batch), adversarial)
         weights = asdict(self.recipe) | {"critic": 1.0}
-        for name in ("adversarial", "matching"):
+        for name in () if self.recipe.adamw else ("adversarial", "matching"):
             weights[name] *= (self.adversary_optimiser.steps / ADVERSARY_HEAD_START).clamp(max=1)
         torch.stack([loss * weights[name] for name, loss in losses.items()]).sum().backward()
         self.optimiser.step()
+        self.objective.coding.after_step(self.objective.codec)
         if adversarial:
             self.adversary_optimiser.step()
         return {name: loss.detach() for name, loss in losses.items()}

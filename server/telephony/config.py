@@ -23,7 +23,7 @@ from contextcodec.server.access import MIN_SECRET_LENGTH
 from contextcodec.server.telephony.addresses import Address
 from contextcodec.server.telephony.signals import NUMBER
 from contextcodec.streaming.addresses import is_loopback
-from contextcodec.streaming.bundle import DEFAULT_BITRATE, DEFAULT_MODEL
+from contextcodec.streaming.bundle import DEFAULT_MODEL
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.links import RoomLink, parse_link
 
@@ -185,7 +185,7 @@ class Route(_Table):
 
 class Config(_Table):
     max_calls: _Limit = 100
-    bitrate: int = DEFAULT_BITRATE
+    bitrate: int | None = None
     model: str = DEFAULT_MODEL
     sip: Sip | None = None
     websocket: WebSockets | None = None

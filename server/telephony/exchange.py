@@ -13,7 +13,7 @@ from contextcodec.server.telephony.sip.stream import Port
 from contextcodec.server.telephony.sip.transactions import Send
 from contextcodec.server.telephony.switch import Switch
 from contextcodec.server.telephony.trunk import Trunk
-from contextcodec.streaming.bundle import Bundle
+from contextcodec.streaming.bundle import Bundle, choose_bitrate
 
 TICK_S = 0.01
 _REVIEW_TICKS = 200
@@ -22,7 +22,8 @@ _REVIEW_TICKS = 200
 class Exchange:
     def __init__(self, config: Config, bundle: Bundle, send_sip: Send, open_port: Callable[[], Port]) -> None:
         self.monitor = Monitor(bundle.manifest.id, config.max_calls)
-        self.media = Media(bundle, config.bitrate, capacity=2 * config.max_calls)  # Both legs may be lines.
+        bitrate = choose_bitrate(bundle.manifest.bitrates, config.bitrate)
+        self.media = Media(bundle, bitrate, capacity=2 * config.max_calls)  # Both legs may be lines.
         self.switch = Switch(config, self.media, self.monitor)
         self.trunks = {
             name: Trunk(trunk, self.media.layout, partial(self._place, name)) for name, trunk in config.trunk.items()

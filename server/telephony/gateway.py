@@ -19,7 +19,7 @@ from contextcodec.server.telephony.sip.message import MAX_BYTES
 from contextcodec.server.telephony.status import status_pages
 from contextcodec.server.telephony.trunk_socket import TrunkSocket
 from contextcodec.server.telephony.udp import RtpPorts, UdpPort
-from contextcodec.streaming.bundle import find_bundle
+from contextcodec.streaming.bundle import check_for_calls, find_bundle
 from contextcodec.streaming.errors import CodecError
 
 logger = logging.getLogger("contextcodec.gateway")
@@ -47,7 +47,8 @@ class Gateway:
     def __init__(self, config: Config, secret: str = "") -> None:
         """The dashboard's token derives from `secret`."""
         self._config, self._secret, self._bundle = config, secret, find_bundle(config.model)
-        if config.bitrate not in (bitrates := self._bundle.manifest.bitrates):
+        check_for_calls(self._bundle.manifest)
+        if config.bitrate not in (None, *(bitrates := self._bundle.manifest.bitrates)):
             raise CodecError(f"bitrate: it must be {' or '.join(map(str, bitrates))}")
         self._tasks: set[asyncio.Task[None]] = set()
         self._sip: UdpPort

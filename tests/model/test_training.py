@@ -8,12 +8,11 @@ import pytest
 import torch
 
 from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
-from contextcodec.model.config import HOP, ModelConfig
+from contextcodec.model.config import ModelConfig
 from contextcodec.model.phases import modes
 from contextcodec.model.training.augment import Augmenter
 from contextcodec.model.training.corpus import Corpus, split_speakers
-from contextcodec.model.training.labels import label_pitch
-from contextcodec.model.training.recipe import Recipe
+from contextcodec.model.training.recipe import Recipe, apply
 from contextcodec.model.training.run import CHECKPOINT, LOG
 from contextcodec.model.training.shards import Shard, write_shard
 from contextcodec.model.training.trainer import Trainer
@@ -25,17 +24,6 @@ from tests.support import COMMAND, RATE, run_command
 TINY = ModelConfig(width=32, encoder_depth=1, decoder_depths=(1,), detail_width=16, detail_depth=1, pitch_width=16)
 QUICK = ["--no-compile", "--set", "batch=2", "--set", "frames=8", "--set", "recogniser=0"]
 CPU = torch.device("cpu")
-
-
-@pytest.fixture(scope="module")
-def corpus(tmp_path_factory, speech):
-    folder, audio = tmp_path_factory.mktemp("corpus"), speech[: len(speech) // HOP * HOP].copy()
-    pitch, confidence = label_pitch(audio)
-    for name in "abc":
-        write_shard(
-            folder / f"{name}.npz", Shard(to_pcm(audio), pitch, confidence, np.where(confidence > 0.5, "V", ""))
-        )
-    return folder
 
 
 @pytest.fixture
@@ -64,7 +52,7 @@ def test_pitch_labels_follow_a_change_of_speed(tmp_path):
 
 
 def test_a_batch_covers_both_rates_loss_and_levels(corpus):
-    batch = Augmenter(16)(Corpus(split_speakers(corpus)[0]), 256)
+    batch = Augmenter(16, 2)(Corpus(split_speakers(corpus)[0]), 256)
     assert batch.heard.abs().max() <= 1
     assert batch.target.audio.isfinite().all()
     assert 0.4 < batch.rate.float().mean() < 0.6
@@ -131,7 +119,10 @@ def test_two_processes_train_under_torchrun(corpus, tiny, tmp_path):
     assert not torch.equal(*(Codec.load(path).decoder.head.weight for path in (tiny, tmp_path / "run" / WEIGHTS)))
 
 
-@pytest.mark.parametrize("setting", ["speed=1", "batch=many", "batch=1", "frames=10", "pitch=nan", "pitch=-1"])
+@pytest.mark.parametrize(
+    "setting",
+    ["speed=1", "batch=many", "batch=1", "frames=10", "pitch=nan", "pitch=-1", "phases=3", "injection=2", "width=0"],
+)
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(CodecError, match=setting.partition("=")[0]):
-        Recipe().changed([setting])
+        apply([setting], ModelConfig(), Recipe())

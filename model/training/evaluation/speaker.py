@@ -20,11 +20,15 @@ def _encoder() -> Any:
     return VoiceEncoder("cpu", verbose=False)
 
 
+def embed_voice(audio: Audio) -> Audio:
+    """A unit vector."""
+    return np.asarray(_encoder().embed_utterance(audio * 10 ** ((_TRAINING_DBFS - level_dbfs(audio)) / 20)))
+
+
 @functools.lru_cache(maxsize=4)
 def _embed(samples: bytes) -> Audio:
-    """A unit vector. It takes bytes so that a reference is embedded once for all codecs."""
-    audio = np.frombuffer(samples, np.float32)
-    return np.asarray(_encoder().embed_utterance(audio * 10 ** ((_TRAINING_DBFS - level_dbfs(audio)) / 20)))
+    """It takes bytes so that a reference is embedded once for all codecs."""
+    return embed_voice(np.frombuffer(samples, np.float32))
 
 
 def score_speaker(pair: Pair) -> Scores:

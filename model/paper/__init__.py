@@ -1,0 +1,1 @@
+"""ContextCodec as published, made causal."""

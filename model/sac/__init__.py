@@ -1,0 +1,1 @@
+"""SAC: a frozen semantic stream beside a trained acoustic one."""

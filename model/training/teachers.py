@@ -1,0 +1,118 @@
+"""What frozen models make of the corpus. It is worked out once and kept beside the shards, since they are slow."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from tqdm import tqdm
+
+from contextcodec.model.config import FRAME, SUBFRAMES
+from contextcodec.model.layers import Module
+from contextcodec.model.sac.tokenizer import Tokenizer
+from contextcodec.model.training.corpus import Corpus
+from contextcodec.model.training.shards import read_shard
+from contextcodec.streaming.storage import open_output
+
+PIECE_FRAMES = 256  # a teacher hears this much at a time
+VOICE_FRAMES = 64  # one speaker embedding stands for this much
+VOICE_WIDTH = 256
+WAV2VEC2, WAV2VEC2_WIDTH = "facebook/wav2vec2-base-960h", 768
+
+
+class Teacher(NamedTuple):
+    name: str
+    """Of its folder in the corpus."""
+    load: Callable[[], Callable[[Tensor], Tensor]]
+    """Gives a function from [1, samples] of one piece to [1, rows, channels], with rows evenly spread over it."""
+    rows: int = PIECE_FRAMES
+
+
+class Lesson(Module):
+    """A teacher's row for each frame of a corpus."""
+
+    def __init__(self, teacher: Teacher, corpus: Corpus) -> None:
+        super().__init__()
+        device, rows, first = corpus.audio.device, [], 0
+        tables = _tables(teacher, corpus.paths, device)
+        for table, frames in zip(tables, (corpus.hops // SUBFRAMES).tolist(), strict=True):
+            rows.append(first + torch.arange(frames) * teacher.rows // PIECE_FRAMES)
+            first += len(table)
+        self.table, self.rows = (self.constant(torch.cat(parts).to(device)) for parts in (tables, rows))
+
+    def forward(self, frame: Tensor) -> Tensor:
+        return self.table[self.rows[frame % len(self.rows)]].float()
+
+
+def _tables(teacher: Teacher, shards: list[Path], device: torch.device) -> list[Tensor]:
+    """[rows, channels] for each shard, which is padded to whole pieces."""
+    paths = [path.parent / "teachers" / re.sub(r"\W+", "-", teacher.name) / f"{path.stem}.npy" for path in shards]
+    pairs = zip(shards, paths, strict=True)
+    if missing := [(shard, path) for shard, path in pairs if not path.exists() or _made(path) < _made(shard)]:
+        teach, size = teacher.load(), PIECE_FRAMES * FRAME
+        for shard, path in tqdm(missing, teacher.name, unit="speaker"):
+            audio = torch.from_numpy(read_shard(shard).audio).to(device) / 32768
+            with torch.no_grad():
+                rows = [teach(piece[None])[0] for piece in F.pad(audio, (0, -len(audio) % size)).split(size)]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open_output(path) as file:
+                np.save(file, torch.cat(rows).half().cpu().numpy())
+    return [torch.from_numpy(np.load(path)) for path in paths]
+
+
+def _made(path: Path) -> float:
+    return path.stat().st_mtime
+
+
+def semantic_teacher(source: str, device: torch.device, bf16: bool, compiled: bool) -> Teacher:
+    """The tokenizer's continuous features, one for each frame."""
+
+    def load() -> Callable[[Tensor], Tensor]:
+        tokenizer = Tokenizer(source, PIECE_FRAMES).to(device)
+
+        def teach(audio: Tensor) -> Tensor:
+            with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+                return tokenizer.forward(audio, tokenizer.initial_state(1))[0]
+
+        return torch.compile(teach, dynamic=False, disable=not compiled)
+
+    return Teacher(source, load)
+
+
+def voice_teacher() -> Teacher:
+    """Resemblyzer's speaker embeddings."""
+
+    def load() -> Callable[[Tensor], Tensor]:
+        from contextcodec.model.training.evaluation.speaker import embed_voice
+
+        def teach(audio: Tensor) -> Tensor:
+            parts = audio.cpu().numpy().reshape(-1, VOICE_FRAMES * FRAME)
+            return torch.from_numpy(np.stack([embed_voice(part) for part in parts]))[None]
+
+        return teach
+
+    return Teacher("resemblyzer", load, PIECE_FRAMES // VOICE_FRAMES)
+
+
+def distillation_teacher(device: torch.device, bf16: bool) -> Teacher:
+    """The mean of all of wav2vec 2.0's hidden layers, one for each frame."""
+
+    def load() -> Callable[[Tensor], Tensor]:
+        from contextcodec.model.training.evaluation.hub import pretrained
+
+        model = pretrained("Wav2Vec2Model", WAV2VEC2).to(device)
+
+        def teach(audio: Tensor) -> Tensor:
+            # Its windows are 400 samples long and 320 apart, so this gives exactly two to a frame.
+            audio = F.pad(F.layer_norm(audio, audio.shape[1:]), (40, 40))
+            with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+                layers = model(audio, output_hidden_states=True).hidden_states
+            return torch.stack(layers).float().mean(0).view(1, -1, 2, WAV2VEC2_WIDTH).mean(2)
+
+        return teach
+
+    return Teacher(WAV2VEC2, load)
