@@ -124,7 +124,7 @@ class _Line:
             self._link.active_at = member.pinged = time.monotonic()
             member.outbox.notify("pong", Pong(message.number))
             self._monitor.report(self._link.record, message.report)
-            self._link.record.framing_ms = framing_ms(member.profile.frames)
+            self._link.record.framing_ms = framing_ms(member.profile.frames, self._layout.manifest)
         elif isinstance(message, Update):
             self._room.update(member, _profile(message.profile), message.muted)
         else:

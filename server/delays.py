@@ -7,6 +7,8 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from contextcodec.streaming.bundle import Manifest
+
 DEADLINE_S = 0.04
 WINDOW = 10
 """The folds, one a second, that a percentile covers."""
@@ -30,9 +32,9 @@ class Stage(StrEnum):
     JITTER_BUFFER = "jitter_buffer"
 
 
-def framing_ms(packet_frames: int) -> int:
+def framing_ms(packet_frames: int, manifest: Manifest) -> int:
     """The time to fill a packet, and the codec's look-ahead."""
-    return 40 * packet_frames + 20
+    return 1000 * (packet_frames * manifest.frame_samples + manifest.lag_samples) // manifest.sample_rate
 
 
 def combined_p99(stages: list[list[float]]) -> float:

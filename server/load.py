@@ -10,6 +10,9 @@ LIMIT = 0.85
 _MEMORY_S = 1.5
 _UNMEASURED_SHARE = 0.01
 """What a stream is taken to cost until the engine has been timed."""
+_FIRST_SHARE = 0.25
+"""The most room that a first session needs. A model that is too slow for live audio on this core still takes a file."""
+_NONE = 1e-6  # What bookings leave behind in floating point.
 _MARGIN, _SOCKET_S = 1.15, 30e-6
 """From the engine's best time for a frame to a safe guess at a session's."""
 _EVIDENCE = 0.02
@@ -46,7 +49,10 @@ class Load:
     @property
     def capacity(self) -> float:
         """The streams that are booked, and those for which there is room."""
-        return max(self.booked + (LIMIT - self.share) / (self._stream_share * self.slowdown), 0)
+        needed = self._stream_share * self.slowdown
+        return max(
+            self.booked + (LIMIT - self.share) / (needed if self.booked >= _NONE else min(needed, _FIRST_SHARE)), 0
+        )
 
     @property
     def full(self) -> bool:

@@ -14,7 +14,7 @@ from contextcodec.server.load import Load, busy
 from contextcodec.server.monitor import Monitor
 from contextcodec.streaming.arrays import from_pcm, to_pcm
 from contextcodec.streaming.bundle import Bundle
-from contextcodec.streaming.engine import DecoderBank, EncoderBank
+from contextcodec.streaming.engine import DecoderBank, EncoderBank, batch_rows, stream_bytes
 from contextcodec.streaming.protocol import Mode
 
 LIVE_ROWS = 64
@@ -31,6 +31,7 @@ _CATCH_UP_S, _LIVE_PACE = 0.2, 1.1
 _STREAMS = {Mode.ENCODE: 0.7, Mode.DECODE: 0.7, Mode.LOOPBACK: 1.0}
 _SAMPLE_S = 0.1
 _TIMED_ROWS, _TIMED_STEPS = 32, 8
+_MOST_STATE_BYTES = 2**29
 
 Answer: TypeAlias = Callable[[list[Any] | Exception], None]
 
@@ -65,6 +66,7 @@ class Scheduler:
     """Live frames go first. Whatever is ahead of real time, or behind another frame, takes turns in the time left."""
 
     def __init__(self, bundle: Bundle, max_lanes: int, monitor: Monitor) -> None:
+        max_lanes = max(min(max_lanes, _MOST_STATE_BYTES // stream_bytes(bundle.manifest)), 1)
         self._encoders, self._decoders = EncoderBank(bundle, max_lanes), DecoderBank(bundle, max_lanes)
         self.manifest, self.layout = bundle.manifest, self._encoders.layout
         self._frame_s = self.manifest.frame_samples / self.manifest.sample_rate
@@ -112,15 +114,16 @@ class Scheduler:
 
     def _warm_up(self) -> float:
         """The engine's best time for a frame, in a batch of every phase."""
-        encoders, decoders = EncoderBank(self._bundle, _TIMED_ROWS), DecoderBank(self._bundle, _TIMED_ROWS)
+        rows = min(_TIMED_ROWS, batch_rows(self.manifest))
+        encoders, decoders = EncoderBank(self._bundle, rows), DecoderBank(self._bundle, rows)
         bitrate, times = max(self.manifest.bitrates), []
-        encoding, decoding = ([bank.open(bitrate, at) for at in range(_TIMED_ROWS)] for bank in (encoders, decoders))
-        noise = np.random.default_rng(0).normal(0, 0.1, (_TIMED_ROWS, self.manifest.frame_samples)).astype(np.float32)
+        encoding, decoding = ([bank.open(bitrate, at) for at in range(rows)] for bank in (encoders, decoders))
+        noise = np.random.default_rng(0).normal(0, 0.1, (rows, self.manifest.frame_samples)).astype(np.float32)
         for _ in range(_TIMED_STEPS):
             started = time.perf_counter()
             decoders.step(decoding, encoders.step(encoding, noise))
             times.append(time.perf_counter() - started)
-        return min(times) / _TIMED_ROWS
+        return min(times) / rows
 
     def _enqueue(self, lane: Lane) -> None:
         lane.waiting_since = now = time.perf_counter()

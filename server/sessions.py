@@ -141,7 +141,7 @@ class Sessions:
         )
         resampling = _RESAMPLING_STREAMS if hello.sample_rate != manifest.sample_rate else 0
         with self._scheduler.lane(mode, bitrate, hello.first_frame, resampling) as lane:
-            link.record.framing_ms = framing_ms(hello.frames_per_packet)
+            link.record.framing_ms = framing_ms(hello.frames_per_packet, manifest)
             self._monitor.admit(link.record)
             link.wire.time_round_trips(_PING_S, partial(self._monitor.round_trip, link.record))
             session = self.open[name] = Session(link, lane, transcoder, self._monitor)

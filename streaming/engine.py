@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contextcodec.streaming.arrays import Audio, Frames, Indices, sanitise
-from contextcodec.streaming.bundle import DECODER, EMPTY_HISTORY, ENCODER, Bundle
+from contextcodec.streaming.bundle import DECODER, EMPTY_HISTORY, ENCODER, Bundle, Manifest
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.graphs import load_graph
 from contextcodec.streaming.packing import LOST, RATE_SHIFT, Layout
@@ -19,6 +19,17 @@ Out = TypeVar("Out", bound=np.generic)
 
 BATCH_ROWS = 128
 """The most rows in one call of a graph. Larger batches fall out of the processor's cache, and gain nothing."""
+_BATCH_BYTES = 2**25
+"""Of state, for the same reason. Only an attention cache comes near it."""
+
+
+def stream_bytes(manifest: Manifest) -> int:
+    """The state of one stream, both ways."""
+    return 4 * (manifest.encoder_state + manifest.decoder_state) + manifest.encoder_history + manifest.decoder_history
+
+
+def batch_rows(manifest: Manifest) -> int:
+    return max(min(BATCH_ROWS, _BATCH_BYTES // stream_bytes(manifest)), 1)
 
 
 class Bank(ABC, Generic[In, Out]):
@@ -35,6 +46,7 @@ class Bank(ABC, Generic[In, Out]):
         self._history = np.zeros((capacity, history), np.uint8)
         self._phase = np.zeros(capacity, np.int32)
         self._rate = np.zeros(capacity, np.int32)
+        self._batch_rows = batch_rows(self.manifest)
         self._free = list(reversed(range(capacity)))
 
     def open(self, bitrate: int, first_frame: int = 0) -> int:
@@ -69,7 +81,7 @@ class Bank(ABC, Generic[In, Out]):
 
     def step(self, rows: Sequence[int] | Indices, batch: NDArray[In]) -> NDArray[Out]:
         """Advance each of `rows` by the one frame that `batch` holds for it."""
-        if len(rows) <= BATCH_ROWS:
+        if len(rows) <= self._batch_rows:
             return self._step(np.asarray(rows, np.int32), batch)
         half = len(rows) // 2
         return np.concatenate([self.step(rows[:half], batch[:half]), self.step(rows[half:], batch[half:])])

@@ -20,7 +20,7 @@ class Layout:
     """Where each symbol of a model's frames lies. `first` is always the number of a run's first frame."""
 
     def __init__(self, manifest: Manifest) -> None:
-        self.bitrates = manifest.bitrates
+        self.manifest, self.bitrates = manifest, manifest.bitrates
         self.phases = len(manifest.symbol_bits[0])
         widths = np.array(
             [[bits + [0] * (manifest.symbols - len(bits)) for bits in rate] for rate in manifest.symbol_bits], np.int64

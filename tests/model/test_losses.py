@@ -5,9 +5,11 @@ import transformers
 
 from contextcodec.model.config import HOP
 from contextcodec.model.synthesiser import BANDS
+from contextcodec.model.training import discriminators
 from contextcodec.model.training.adversary import Adversary
 from contextcodec.model.training.alignment import TEMPERATURE, Alignment
 from contextcodec.model.training.corpus import NO_PHONE
+from contextcodec.model.training.mel import MelLoss
 from contextcodec.model.training.recogniser import Recogniser
 from contextcodec.model.training.soap import Soap
 from contextcodec.model.training.spectral import SpectralLosses
@@ -43,8 +45,11 @@ def test_the_recogniser_computes_whispers_features():
 
 
 @pytest.mark.parametrize(("loss", "trains_codec"), [("critic", False), ("adversarial", True), ("matching", True)])
-def test_each_adversarial_loss_reaches_one_side_only(blocks, loss, trains_codec):
-    adversary, made = Adversary(), (0.1 * torch.randn(1, 5120)).requires_grad_()
+@pytest.mark.parametrize(
+    "make", [discriminators.of_magnitudes, lambda: discriminators.of_dac(2), lambda: discriminators.of_sac(2)]
+)
+def test_each_adversarial_loss_reaches_one_side_only(blocks, make, loss, trains_codec):
+    adversary, made = Adversary(make()), (0.1 * torch.randn(1, 5120)).requires_grad_()
     adversary(made, blocks[:, 5120:10240], bf16=False)[loss].backward()
     assert (made.grad is not None) == trains_codec
     assert all((weight.grad is None) == trains_codec for weight in adversary.parameters())
@@ -78,3 +83,20 @@ def test_a_gradient_that_is_not_finite_changes_nothing():
     optimiser.rate.fill_(0.1)
     optimiser.step()
     assert weight.tolist() == [1, 1, 1]
+
+
+def test_without_rotation_it_is_adamw():
+    """While gradients are too short to be clipped."""
+    ours, theirs = (torch.ones(5, 6, requires_grad=True) for _ in range(2))
+    soap, adamw = Soap([ours], 0, (0.8, 0.99), 0.01), torch.optim.AdamW([theirs], 0.1, (0.8, 0.99), weight_decay=0.01)
+    soap.rate.fill_(0.1)
+    for _ in range(10):
+        ours.grad = theirs.grad = 0.05 * torch.randn(5, 6)
+        soap.step()
+        adamw.step()
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+
+
+def test_the_mel_loss_is_the_log_of_a_gain_at_each_of_its_scales():
+    noise = torch.randn(1, 8000) * 0.05
+    assert float(MelLoss()(10 * noise, noise)) == pytest.approx(7, abs=0.01)

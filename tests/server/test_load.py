@@ -76,3 +76,9 @@ def test_expected_work_is_counted_once_from_before_it_begins():
     for _ in range(5):
         assert load.share == pytest.approx(0.4)
         live(load, 1, 0, other=0.4)
+
+
+def test_a_model_too_slow_for_live_audio_still_gets_one_session():
+    load = load_of(2 * FRAME_S)
+    admit(load)
+    assert load.booked == 1
