@@ -84,6 +84,10 @@ class Guidance:
 class ModelConfig(SpectralSizes, Guidance):
     """ContextCodec between the spectral front end and the synthesiser. The defaults are the shipped model's."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _multiple("width", self.width, 2)
+
     def wire(self) -> Wire:
         rates = (zip(*rate, strict=True) for rate in zip(PITCH_BITS, LATENT_BITS, strict=True))
         return Wire([[[pitch, *latent] for pitch, latent in rate] for rate in rates], LAG, {})
@@ -101,6 +105,12 @@ class PaperConfig(Guidance):
     attention_layers: int = 2
     attention_heads: int = 4
     attention_frames: int = 64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _multiple("width", self.width, 16 * self.attention_heads // math.gcd(self.attention_heads, 4))
+        _multiple("decoder_channels", self.decoder_channels, 16)
+        _require("attention_frames", self.attention_frames, range(2, 1025))
 
     def wire(self) -> Wire:
         return Wire([[list(phase) for phase in rate] for rate in SCALAR_BITS], 0, {})
@@ -129,6 +139,10 @@ class SacConfig(SpectralSizes):
         _require("tokens_per_second", self.tokens_per_second, (25, 50))
         _require("codebook_bits", self.codebook_bits, range(8, 17))
         _require("wait_frames", self.wait_frames, range(1, 9))
+        _require("tokenizer_frames", self.tokenizer_frames, range(2, 251))
+        _multiple("width", self.width, 2)
+        _multiple("encoder_channels", self.encoder_channels, 2)
+        _multiple("decoder_channels", self.decoder_channels, 32)
 
     @property
     def tokens_per_frame(self) -> int:
@@ -151,4 +165,10 @@ FAMILIES: dict[str, type[Config]] = {"default": ModelConfig, "paper": PaperConfi
 
 def _require(name: str, value: int, allowed: tuple[int, ...] | range) -> None:
     if value not in allowed:
-        raise CodecError(f"{name} must be one of {', '.join(map(str, allowed))}, not {value}")
+        choices = f"{allowed[0]} to {allowed[-1]}" if isinstance(allowed, range) else " or ".join(map(str, allowed))
+        raise CodecError(f"{name} must be {choices}, not {value}")
+
+
+def _multiple(name: str, value: int, of: int) -> None:
+    if value % of:
+        raise CodecError(f"{name} must be a multiple of {of}, not {value}")

@@ -6,6 +6,7 @@ The fit leaves out the discriminators and the recogniser, which cost more than t
 """
 
 import json
+import resource
 import sys
 import time
 from dataclasses import replace
@@ -56,16 +57,17 @@ class SameBatch(torch.nn.Module):
 
 
 def recipe_steps(name: str, corpus: Corpus) -> dict[str, object]:
-    """With the preset's whole batch and every loss."""
-    recipe = PRESETS[name].recipe_on("cpu")
+    """With every loss, on two clips. The papers' eight would take over 16 GB here."""
+    recipe = replace(PRESETS[name].recipe, batch=2)
     recogniser = Recogniser("openai/whisper-tiny") if recipe.recogniser else None
     trainer = Trainer(Codec(PRESETS[name].config), recipe, recogniser, CPU)
     trainer.study(corpus)
     for _ in range(RECIPE_STEPS):
         began = time.process_time()
         losses = trainer.step(corpus, recipe.adversary_from)
+    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     judges = sum(weight.numel() for weight in trainer.objective.adversary.parameters())
-    return {"step_cpu_s": time.process_time() - began, "discriminators": judges} | {
+    return {"step_cpu_s": time.process_time() - began, "peak_gb": peak_gb, "discriminators": judges} | {
         k: float(v) for k, v in losses.items()
     }
 

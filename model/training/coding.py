@@ -14,12 +14,19 @@ from contextcodec.model.convolutions import Chain, Conv
 from contextcodec.model.layers import Module
 from contextcodec.model.phases import modes
 from contextcodec.model.sac.tokenizer import nearest
-from contextcodec.model.training import teachers
 from contextcodec.model.training.alignment import Alignment
 from contextcodec.model.training.augment import Batch
 from contextcodec.model.training.codebooks import Revival, codebook_losses, single_codebook_losses
-from contextcodec.model.training.corpus import NO_PHONE, Corpus
+from contextcodec.model.training.corpus import NO_PHONE
 from contextcodec.model.training.recipe import Recipe
+from contextcodec.model.training.teachers import (
+    VOICE_WIDTH,
+    WAV2VEC2_WIDTH,
+    Teacher,
+    distillation_teacher,
+    semantic_teacher,
+    voice_teacher,
+)
 
 Losses = dict[str, Tensor]
 TOKEN_NOISE = (
@@ -39,8 +46,11 @@ class Coded(NamedTuple):
 class Coding(Module):
     """Its own weights are the heads of the auxiliary losses, which train with the codec and are not shipped."""
 
-    def study(self, codec: Codec, corpus: Corpus, bf16: bool, compiled: bool) -> None:
-        """Get what frozen models make of the corpus."""
+    ahead = 0
+
+    def teachers(self, device: torch.device, bf16: bool, compiled: bool) -> dict[str, Teacher]:
+        """The frozen models that the losses need. `forward` gets their rows for a batch's frames and `ahead` more."""
+        return {}
 
     def after_step(self, codec: Codec) -> None:
         """Change the codec in ways that no gradient does."""
@@ -53,13 +63,12 @@ class ContextCoding(Coding):
         super().__init__()
         width = codec.config.width // 2
         self.alignment = Alignment(width)
-        self.pupil = nn.Linear(width, teachers.WAV2VEC2_WIDTH) if recipe.distillation else None
+        self.pupil = nn.Linear(width, WAV2VEC2_WIDTH) if recipe.distillation else None
 
-    def study(self, codec: Codec, corpus: Corpus, bf16: bool, compiled: bool) -> None:
-        if self.pupil:
-            self.hidden_layers = teachers.Lesson(teachers.distillation_teacher(corpus.audio.device, bf16), corpus)
+    def teachers(self, device: torch.device, bf16: bool, compiled: bool) -> dict[str, Teacher]:
+        return {"layers": distillation_teacher(device, bf16)} if self.pupil else {}
 
-    def forward(self, codec: Codec, batch: Batch) -> tuple[Coded, Losses]:
+    def forward(self, codec: Codec, batch: Batch, taught: dict[str, Tensor]) -> tuple[Coded, Losses]:
         encoder, decoder, (rows, frames) = codec.encoder, codec.decoder, batch.lost.shape
         mode = modes(batch.rate, frames)
         encoded, _ = encoder(batch.heard, mode, encoder.initial_state(rows))
@@ -70,7 +79,7 @@ class ContextCoding(Coding):
         phones = torch.where(damaged, NO_PHONE, batch.target.phones[:, middle::SUBFRAMES])
         losses = {"phonemes": self.alignment(decoded.features.flatten(0, 1), phones.flatten())}
         if self.pupil:
-            cosine = F.cosine_similarity(self.pupil(decoded.features), self.hidden_layers(batch.target.frame), dim=-1)
+            cosine = F.cosine_similarity(self.pupil(decoded.features), taught["layers"], dim=-1)
             losses["distillation"] = average(1 - cosine, ~damaged.expand_as(cosine))
         if isinstance(codec.config, ModelConfig):
             losses |= codebook_losses(encoder.refiner.quantiser, encoded.latent, mode)
@@ -83,22 +92,19 @@ class SacCoding(Coding):
     def __init__(self, codec: Codec, config: SacConfig, recipe: Recipe) -> None:
         super().__init__()
         streams, width, hidden = codec.encoder.streams, config.width, config.width // 2
-        self.config, self.muted = config, recipe.muted
+        self.config, self.muted, self.ahead = config, recipe.muted, config.wait_frames
         steps = 2 if config.waveform else 1
         dimensions = streams.embeddings().shape[1]
         self.semantic = Chain(Conv(width, hidden, 3 * steps, steps), nn.GELU(), Conv(hidden, dimensions, 3))
-        self.speaker = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, teachers.VOICE_WIDTH))
+        self.speaker = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, VOICE_WIDTH))
         self.revival = Revival(len(streams.codebook))
 
-    def study(self, codec: Codec, corpus: Corpus, bf16: bool, compiled: bool) -> None:
-        tokenizer = teachers.semantic_teacher(self.config.tokenizer, corpus.audio.device, bf16, compiled)
-        self.features = teachers.Lesson(tokenizer, corpus)
-        self.voices = teachers.Lesson(teachers.voice_teacher(), corpus)
+    def teachers(self, device: torch.device, bf16: bool, compiled: bool) -> dict[str, Teacher]:
+        return {"features": semantic_teacher(self.config.tokenizer, device, bf16, compiled), "voice": voice_teacher()}
 
-    def forward(self, codec: Codec, batch: Batch) -> tuple[Coded, Losses]:
+    def forward(self, codec: Codec, batch: Batch, taught: dict[str, Tensor]) -> tuple[Coded, Losses]:
         encoder, decoder, (rows, frames) = codec.encoder, codec.decoder, batch.lost.shape
-        mode, frame = modes(batch.rate, frames), batch.target.frame
-        heard = self.features(frame[:, 1::2] + self.config.wait_frames)
+        mode, heard = modes(batch.rate, frames), taught["features"][:, self.ahead + 1 :: 2]
         heard = heard + torch.randn_like(heard) * (TOKEN_NOISE * heard.std())
         token = nearest(heard, encoder.streams.embeddings()).repeat_interleave(2, 1)
         encoded, unsaid, _ = encoder(batch.heard, token, mode, encoder.network_state(rows))
@@ -109,8 +115,8 @@ class SacCoding(Coding):
         semantic, _ = self.semantic(fused, self.semantic.initial_state(rows))
         voice = self.speaker(torch.cat([fused.mean(1), (fused.var(1) + 1e-5).sqrt()], -1))
         losses = {
-            "semantic": F.mse_loss(semantic, self.features(frame)),
-            "speaker": average((voice - self.voices(frame[:, frames // 2])).square().sum(-1, keepdim=True), whole),
+            "semantic": F.mse_loss(semantic, taught["features"][:, :frames]),
+            "speaker": average((voice - taught["voice"][:, frames // 2]).square().sum(-1, keepdim=True), whole),
             **single_codebook_losses(encoder.streams, encoded.latent),
         }
         if self.config.residual:

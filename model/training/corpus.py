@@ -1,7 +1,8 @@
-"""A prepared corpus, held whole on the training device so that drawing a batch needs no host."""
+"""A prepared corpus or a portion of one, held on the training device so that drawing a batch needs no host."""
 
 import math
 import zlib
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -47,13 +48,14 @@ def split_speakers(folder: Path) -> tuple[list[Path], list[Path]]:
 class Corpus(Module):
     """The speakers lie end to end, so a clip may run from one into the next, as a conversation does."""
 
-    def __init__(self, shard_paths: list[Path], favour: str = "*") -> None:
+    def __init__(self, shard_paths: list[Path], favour: str = "*", phonemes: Iterable[str] = ()) -> None:
+        """With the `phonemes` of a whole corpus, every portion of it numbers them alike."""
         super().__init__()
         with ThreadPoolExecutor() as pool:
             shards = [_whole_frames(shard) for shard in pool.map(read_shard, shard_paths)]
         self.paths = shard_paths
         symbols = [np.unique(shard.phones, return_inverse=True) for shard in shards]
-        names = sorted({UNLABELLED, *(name for used, _ in symbols for name in used)})
+        names = sorted({UNLABELLED, *phonemes, *(name for used, _ in symbols for name in used)})
         if len(names) > PHONES:
             raise CodecError(f"the corpus uses {len(names)} phoneme symbols; the limit is {PHONES}")
         phones = [(np.searchsorted(names, used)[index] + NO_PHONE).astype(np.int16) for used, index in symbols]

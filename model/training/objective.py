@@ -1,5 +1,6 @@
 """One batch through the codec, to every loss."""
 
+import torch
 from torch import Tensor
 
 from contextcodec.model.codec import Codec
@@ -12,10 +13,12 @@ from contextcodec.model.training import discriminators
 from contextcodec.model.training.adversary import Adversary
 from contextcodec.model.training.augment import Batch
 from contextcodec.model.training.coding import Coding, ContextCoding, Losses, SacCoding
+from contextcodec.model.training.corpus import Corpus
 from contextcodec.model.training.recipe import Recipe
 from contextcodec.model.training.recogniser import Recogniser
 from contextcodec.model.training.rendering import SynthesiserRendering, WaveformRendering
 from contextcodec.model.training.spectral import SpectralLosses
+from contextcodec.model.training.teachers import Lesson
 
 
 class Objective(Module):
@@ -26,6 +29,7 @@ class Objective(Module):
         self.coding: Coding = (
             SacCoding(codec, config, recipe) if isinstance(config, SacConfig) else ContextCoding(codec, recipe)
         )
+        self.lessons: dict[str, Lesson] = {}
         self.rendering: Module
         if isinstance(codec.decoder, SpectralDecoder):
             self.rendering, self.adversary = SynthesiserRendering(), Adversary(discriminators.of_magnitudes())
@@ -40,13 +44,22 @@ class Objective(Module):
             if isinstance(block, Block | Residual):
                 block.trains_in_bf16 = bf16
 
+    def study(self, corpus: Corpus, compiled: bool = False) -> None:
+        """Before the first step on a corpus: get what the losses' frozen models make of it."""
+        self.lessons.clear()
+        for name, teacher in self.coding.teachers(corpus.audio.device, self.bf16, compiled).items():
+            self.lessons[name] = Lesson(teacher, corpus)
+
     def compile_parts(self) -> None:
         """In parts, so that the adversarial stage reuses what the first stage compiled."""
         for part in filter(None, (self.coding, self.rendering, self.recogniser, self.adversary)):
             part.compile(dynamic=False)
 
     def forward(self, batch: Batch, adversarial: bool) -> Losses:
-        coded, own = self.coding(self.codec, batch)
+        frame = batch.target.frame
+        frame = torch.cat([frame, frame[:, -1:] + 1 + torch.arange(self.coding.ahead, device=frame.device)], 1)
+        taught = {name: lesson(frame) for name, lesson in self.lessons.items()}
+        coded, own = self.coding(self.codec, batch, taught)
         (made, true), heard = self.rendering(self.codec, coded, batch.target)
         losses: Losses = own | heard
         if self.recogniser:

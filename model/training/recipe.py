@@ -29,6 +29,9 @@ class Recipe:
     """The share of the run after which the discriminators join."""
     favour: str = "libri-*"
     """Speakers whose shards match this pattern are drawn twice as often. These are the cleanest."""
+    portion_hours: float = 50.0
+    portion_steps: int = 10_000
+    """A corpus of more hours than that is split into portions, each of which has the device for this many steps."""
     degraded: bool = True
     """Half of each batch may get a room, noise, a telephone line or clipping."""
     muted: float = 0.0
@@ -57,6 +60,8 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.batch < 2 or self.frames % PHASES or not 2 * PHASES <= self.frames <= MOST_FRAMES:
             raise CodecError(f"batch must be 2 or more, and frames a multiple of {PHASES} from 8 to {MOST_FRAMES}")
+        if not (self.portion_hours and self.portion_steps):
+            raise CodecError("portion_hours and portion_steps must be over 0")
         if max(self.decay_from, self.muted, self.recognised) > 1:
             raise CodecError("decay_from, muted and recognised are shares, from 0 to 1")
 

@@ -18,6 +18,7 @@ from tqdm import tqdm
 from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
 from contextcodec.model.config import BLOCK
 from contextcodec.model.training.corpus import Corpus, split_speakers
+from contextcodec.model.training.portions import Portions
 from contextcodec.model.training.recipe import Recipe, apply
 from contextcodec.model.training.recogniser import Recogniser
 from contextcodec.model.training.start import Start
@@ -71,18 +72,33 @@ def train(
         if held_out and rank == 0:
             torch.manual_seed(0)
             validation = Corpus(held_out).draw(VALIDATION_CLIPS, VALIDATION_SAMPLES, in_step=True).audio.to(where)
-        corpus = Corpus(training, recipe.favour).to(where)
-        trainer.study(corpus, compiled)
+        corpora = _corpora(Portions(training, recipe), trainer, compiled)
         elapsed = notes.get("elapsed_s", 0.0)
         torch.manual_seed((int(elapsed * 1000) * 4096 + rank + 1) * 4096 + recipe.seed)
         run_folder.mkdir(parents=True, exist_ok=True)
         if minutes is None:
             minutes = math.inf if recipe.steps else DEFAULT_MINUTES
-        return _run(trainer, corpus, validation, run_folder if rank == 0 else None, elapsed, minutes * 60)
+        return _run(trainer, corpora, validation, run_folder if rank == 0 else None, elapsed, minutes * 60)
+
+
+def _corpora(portions: Portions, trainer: Trainer, compiled: bool) -> Iterator[Corpus]:
+    """The one for each next step."""
+    while True:
+        number = portions.number(trainer.steps)
+        corpus = portions.load(number).to(trainer.device)
+        trainer.study(corpus, compiled)
+        while portions.number(trainer.steps) == number:
+            yield corpus
+        corpus.to_empty(device="meta")  # Or the device would need room for two.
 
 
 def _run(
-    trainer: Trainer, corpus: Corpus, validation: Tensor | None, folder: Path | None, elapsed: float, budget: float
+    trainer: Trainer,
+    corpora: Iterator[Corpus],
+    validation: Tensor | None,
+    folder: Path | None,
+    elapsed: float,
+    budget: float,
 ) -> bool:
     """Only the process with a `folder` reports and saves."""
 
@@ -99,7 +115,7 @@ def _run(
     saved_at, stopped = elapsed, False
     with bar, _stop_requests() as stop_requested:
         while not finished() and not stopped:
-            began = time.monotonic()
+            corpus, began = next(corpora), time.monotonic()
             losses = trainer.step(corpus, progress())
             history.append(dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True)))
             took, stop = _agree([min(time.monotonic() - began, LONGEST_STEP_S), stop_requested()], trainer.device)

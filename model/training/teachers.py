@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.distributed as distributed
 import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
@@ -51,7 +52,9 @@ class Lesson(Module):
 def _tables(teacher: Teacher, shards: list[Path], device: torch.device) -> list[Tensor]:
     """[rows, channels] for each shard, which is padded to whole pieces."""
     paths = [path.parent / "teachers" / re.sub(r"\W+", "-", teacher.name) / f"{path.stem}.npy" for path in shards]
-    pairs = zip(shards, paths, strict=True)
+    shared = distributed.is_initialized()
+    rank, ranks = (distributed.get_rank(), distributed.get_world_size()) if shared else (0, 1)
+    pairs = list(zip(shards, paths, strict=True))[rank::ranks]
     if missing := [(shard, path) for shard, path in pairs if not path.exists() or _made(path) < _made(shard)]:
         teach, size = teacher.load(), PIECE_FRAMES * FRAME
         for shard, path in tqdm(missing, teacher.name, unit="speaker"):
@@ -61,6 +64,8 @@ def _tables(teacher: Teacher, shards: list[Path], device: torch.device) -> list[
             path.parent.mkdir(parents=True, exist_ok=True)
             with open_output(path) as file:
                 np.save(file, torch.cat(rows).half().cpu().numpy())
+    if shared:
+        distributed.barrier()
     return [torch.from_numpy(np.load(path)) for path in paths]
 
 

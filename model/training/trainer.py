@@ -50,8 +50,9 @@ class Trainer(nn.Module):
         self.graphs: dict[bool, tuple[torch.cuda.CUDAGraph, Losses]] = {}
 
     def study(self, corpus: Corpus, compiled: bool = False) -> None:
-        """Before the first step: get what the losses' frozen models make of the corpus."""
-        self.objective.coding.study(self.objective.codec, corpus, self.objective.bf16, compiled)
+        """Before the first step on a corpus. A CUDA graph would go on reading the last one."""
+        self.graphs = {}
+        self.objective.study(corpus, compiled)
 
     def step(self, corpus: Corpus, progress: float) -> Losses:
         """`progress` is the share of the run that is done. The losses are valid until the next step."""

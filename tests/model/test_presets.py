@@ -1,6 +1,7 @@
 """Every preset at a tiny size, from training to a server. SAC's tokenizer is a tiny random Mimi."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -11,10 +12,12 @@ from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
 from contextcodec.model.config import FRAME, PHASES
 from contextcodec.model.export.bundle import export
 from contextcodec.model.phases import modes
+from contextcodec.model.training.corpus import Corpus
 from contextcodec.model.training.presets import PRESETS
 from contextcodec.model.training.recipe import apply
 from contextcodec.model.training.run import CHECKPOINT, LOG, train
 from contextcodec.model.training.start import Start
+from contextcodec.model.training.teachers import Lesson, Teacher
 from contextcodec.streaming.bundle import UNTRAINED, find_bundle, shipped_bundles
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.files import roundtrip
@@ -30,7 +33,7 @@ TINY = {
     "sac-25": f"{WAVEFORM} {SAC}",
     "sac-50": f"{WAVEFORM} {SAC}",
 }
-QUICK = ["batch=2", "frames=8", "recogniser=0", "adversary_from=0"]
+QUICK = ["batch=2", "frames=8", "recogniser=0", "adversary_from=0", "portion_hours=0.001", "portion_steps=1"]
 
 
 @pytest.fixture(scope="module")
@@ -135,9 +138,23 @@ def test_the_rates_are_the_papers_less_the_bits_that_mimis_tokens_save():
     assert [wires[name].bitrates for name in ("sac", "sac-25", "sac-50")] == [[875], [488], [838]]
 
 
+def test_a_teachers_rows_follow_the_frames_that_were_drawn(corpus, tmp_path):
+    for path in corpus.glob("[ab].*"):
+        shutil.copy(path, tmp_path)
+    data = Corpus(sorted(tmp_path.glob("*.npz")))
+    lesson = Lesson(Teacher("samples", lambda: lambda audio: audio.view(1, -1, FRAME)), data)
+    clips = data.draw(16, 40 * FRAME, in_step=True)
+    torch.testing.assert_close(lesson(clips.frame).flatten(1), clips.audio, atol=1e-3, rtol=0)
+
+
 def test_distillation_trains_in_place_of_alignment(settings, corpus, tmp_path):
     ablation = ["phonemes=0", "distillation=1", "injection=false", "steps=30", "warm_up_steps=1", "learning_rate=0.01"]
-    record = run(corpus, tmp_path, Start("default", fresh=["*"]), [*settings("default"), *ablation, "adversary_from=2"])
+    record = run(
+        corpus,
+        tmp_path,
+        Start("default", fresh=["*"]),
+        [*settings("default"), *ablation, "adversary_from=2", "portion_hours=1"],
+    )
     assert record["distillation"] < 0.8  # Unrelated vectors give 1.
 
 

@@ -12,6 +12,7 @@ from contextcodec.model.config import ModelConfig
 from contextcodec.model.phases import modes
 from contextcodec.model.training.augment import Augmenter
 from contextcodec.model.training.corpus import Corpus, split_speakers
+from contextcodec.model.training.portions import Portions
 from contextcodec.model.training.recipe import Recipe, apply
 from contextcodec.model.training.run import CHECKPOINT, LOG
 from contextcodec.model.training.shards import Shard, write_shard
@@ -49,6 +50,18 @@ def test_pitch_labels_follow_a_change_of_speed(tmp_path):
     hz = torch.fft.rfft(clips.audio).abs().argmax(1)
     assert len(hz.unique()) > 5
     torch.testing.assert_close(160 * 2 ** clips.pitch.mean(1), hz.float(), atol=1, rtol=0)
+
+
+def test_portions_hold_every_speaker_once_a_round_and_number_phonemes_alike(tmp_path):
+    for name in "abcdef":
+        write_shard(tmp_path / f"{name}.npz", Shard(np.zeros(RATE, np.int16), *np.ones((2, 100)), np.full(100, name)))
+    shards = sorted(tmp_path.glob("*.npz"))
+    portions = Portions(shards, Recipe(portion_hours=2.1 / 3600, portion_steps=10))
+    rounds = [[portions.load(portions.number(step)) for step in range(first, first + 30, 10)] for first in (0, 30)]
+    for corpora in rounds:
+        assert sorted(path for corpus in corpora for path in corpus.paths) == shards
+        assert all(corpus.phones.unique().tolist() == list(map(shards.index, corpus.paths)) for corpus in corpora)
+    assert [corpus.paths for corpus in rounds[0]] != [corpus.paths for corpus in rounds[1]]
 
 
 def test_a_batch_covers_both_rates_loss_and_levels(corpus):
@@ -121,7 +134,18 @@ def test_two_processes_train_under_torchrun(corpus, tiny, tmp_path):
 
 @pytest.mark.parametrize(
     "setting",
-    ["speed=1", "batch=many", "batch=1", "frames=10", "pitch=nan", "pitch=-1", "phases=3", "injection=2", "width=0"],
+    [
+        "speed=1",
+        "batch=many",
+        "batch=1",
+        "frames=10",
+        "pitch=nan",
+        "pitch=-1",
+        "phases=3",
+        "injection=2",
+        "width=0",
+        "width=33",
+    ],
 )
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(CodecError, match=setting.partition("=")[0]):
