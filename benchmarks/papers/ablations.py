@@ -33,7 +33,7 @@ ARMS = {
 SHARED = ["steps=500", "batch=16", "frames=48", "learning_rate=1.5e-3", "warm_up_steps=40", "decay_from=0.3"]
 SHARED += ["phonemes=0.2", "recogniser=0", "adversary_from=2", "degraded=false"]
 # Every arm learns these anew, so that none has the shipped model's head start in the parts under test.
-FRESH = ["decoder.injects.*", *(f"*.refiner.{part}.*" for part in ("project", "expand", "hidden", "shift", "scale"))]
+FRESH = [f"*.refiner.{part}.*" for part in ("project", "expand", "hidden", "shift", "scale")]
 
 
 def score(codec: Codec, speech: list[probes.Item], accented: list[probes.Item]) -> dict[str, float]:
@@ -61,9 +61,10 @@ def main(corpus: Path, speech_folder: Path, accented_folder: Path, dialects: Pat
             run = out / f"{arm.replace(' ', '-')}-seed-{seed}"
             if not (run / "scores.json").exists():
                 torch.compiler.reset()
+                fresh = FRESH if "injection=false" in settings else [*FRESH, "decoder.injects.*"]
                 options = {"device": "auto", "recogniser": "", "compiled": True, "sources": []}
                 if not train(
-                    corpus, run, None, Start("default", fresh=FRESH), [*SHARED, *settings, f"seed={seed}"], **options
+                    corpus, run, None, Start("default", fresh=fresh), [*SHARED, *settings, f"seed={seed}"], **options
                 ):
                     return
                 (run / "scores.json").write_text(json.dumps(score(Codec.load(run / WEIGHTS), speech, accented)))
