@@ -6,7 +6,6 @@ The fit leaves out the discriminators and the recogniser, which cost more than t
 """
 
 import json
-import resource
 import sys
 import time
 from dataclasses import replace
@@ -65,9 +64,8 @@ def recipe_steps(name: str, corpus: Corpus) -> dict[str, object]:
     for _ in range(RECIPE_STEPS):
         began = time.process_time()
         losses = trainer.step(corpus, recipe.adversary_from)
-    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     judges = sum(weight.numel() for weight in trainer.objective.adversary.parameters())
-    return {"step_cpu_s": time.process_time() - began, "peak_gb": peak_gb, "discriminators": judges} | {
+    return {"step_cpu_s": time.process_time() - began, "discriminators": judges} | {
         k: float(v) for k, v in losses.items()
     }
 
@@ -93,11 +91,11 @@ def fit(name: str, corpus: Corpus, out: Path) -> dict[str, object]:
 def main(corpus_folder: str, out: str, *names: str) -> None:
     torch.set_flush_denormal(True)
     Path(out).mkdir(parents=True, exist_ok=True)
-    source = split_speakers(Path(corpus_folder))[0][0]
+    shards = split_speakers(Path(corpus_folder))[0]
     for name in names or PRESETS:
         torch.manual_seed(0)
-        print(json.dumps({"preset": name} | fit(name, one_clip(source, Path(out)), Path(out))), flush=True)
-        print(json.dumps({"preset": name} | recipe_steps(name, Corpus([source]))), flush=True)
+        print(json.dumps({"preset": name} | fit(name, one_clip(shards[0], Path(out)), Path(out))), flush=True)
+        print(json.dumps({"preset": name} | recipe_steps(name, Corpus(shards))), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from torch.nn.utils.parametrizations import weight_norm
 
 from contextcodec.model.layers import Module
 from contextcodec.model.spectra import Transform, unit_window
-from contextcodec.model.waveform import INPUT_GAIN
 
+INPUT_GAIN = 2  # DAC scales each clip to a peak of 0.8, which is about this on speech at -26 dBFS.
 PERIODS = (2, 3, 5, 7, 11)
 STFT_SIZES = (512, 1024, 2048)
 DAC_BANDS = (0, 0.1, 0.25, 0.5, 0.75, 1)
