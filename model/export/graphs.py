@@ -29,7 +29,8 @@ def trace(step: EncoderStep | DecoderStep) -> onnx.ModelProto:
     """A step of one frame takes any number of rows, and a step of many takes one."""
     batched = step.frames == 1
     inputs = step.example(TRACED_ROWS if batched else 1)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for chatty in ("torch.onnx", "onnxscript"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             step.eval(),
