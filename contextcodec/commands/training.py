@@ -52,7 +52,10 @@ def train(
     credit: Annotated[list[str] | None, typer.Option(help="A corpus to name in the bundle's manifest.")] = None,
     device: Device = Device.AUTO,
     recogniser: Annotated[str, typer.Option(help="The Whisper model of the feature loss.")] = "openai/whisper-tiny",
-    compiled: Annotated[bool, typer.Option("--compile/--no-compile", help="Use torch.compile.")] = True,
+    compiled: Annotated[
+        bool | None,
+        typer.Option("--compile/--no-compile", help="Use torch.compile.  [default: for models with the synthesiser]"),
+    ] = None,
 ) -> None:
     """Train the codec. Ctrl-C saves a checkpoint, and the same command resumes from it."""
     from contextcodec.model.training.run import train as train_run

@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
 from contextcodec.model.config import BLOCK
+from contextcodec.model.decoder import SpectralDecoder
 from contextcodec.model.training.corpus import Corpus, split_speakers
 from contextcodec.model.training.portions import Portions
 from contextcodec.model.training.recipe import Recipe, apply
@@ -40,7 +41,7 @@ def train(
     *,
     device: str,
     recogniser: str,
-    compiled: bool,
+    compiled: bool | None,
     sources: list[str],
 ) -> bool:
     """Train until the run has had `minutes` in all, or the recipe's steps. It goes on from its checkpoint, if any.
@@ -66,6 +67,8 @@ def train(
         trainer = Trainer(codec, recipe, Recogniser(recogniser) if recipe.recogniser else None, where)
         if notes:
             trainer.restore(tensors, notes["steps"])
+        if compiled is None:  # The waveform networks and their discriminators take far longer to compile.
+            compiled = isinstance(codec.decoder, SpectralDecoder)
         if compiled:
             trainer.objective.compile_parts()
         validation = None
