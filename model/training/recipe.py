@@ -13,7 +13,7 @@ SomeConfig = TypeVar("SomeConfig", bound=Config)
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are for a GPU, and are those with which the default model finished its training."""
+    """The defaults are for the default model on a GPU."""
 
     batch: int = 80
     frames: int = 104
@@ -44,7 +44,7 @@ class Recipe:
     spectrum: float = 1.0
     modulation: float = 0.8
     recogniser: float = 0.9
-    phonemes: float = 0.01
+    phonemes: float = 0.2
     distillation: float = 0.0
     commitment: float = 1.5
     codebooks: float = 0.4

@@ -161,15 +161,13 @@ def _process_group(device: str) -> Iterator[tuple[torch.device, int]]:
             raise CodecError("torch finds no CUDA device")
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
         torch.set_float32_matmul_precision("high")
-    torch.set_flush_denormal(True)
-    if not distributed.is_torchelastic_launched():
-        yield torch.device(device), 0
-        return
-    distributed.init_process_group("nccl" if device == "cuda" else "gloo")
-    try:
-        yield torch.device(device), distributed.get_rank()
-    finally:
-        distributed.destroy_process_group()
+    with contextlib.ExitStack() as undo:
+        torch.set_flush_denormal(True)
+        undo.callback(torch.set_flush_denormal, False)  # It changes the caller's arithmetic too, outside torch.
+        if distributed.is_torchelastic_launched():
+            distributed.init_process_group("nccl" if device == "cuda" else "gloo")
+            undo.callback(distributed.destroy_process_group)
+        yield torch.device(device), distributed.get_rank() if distributed.is_initialized() else 0
 
 
 def _agree(values: list[float], device: torch.device) -> list[float]:

@@ -40,7 +40,7 @@ def test_samples_are_little_endian_and_clipped():
 
 
 def test_hello_needs_only_a_version_and_may_have_unknown_keys():
-    assert parse(msgpack.packb({"type": "hello", "version": 1, "colour": "red"})) == Hello(1, None, 1000, 16000, 1)
+    assert parse(msgpack.packb({"type": "hello", "version": 1, "colour": "red"})) == Hello(1, None, None, 16000, 1)
 
 
 @given(st.integers(0, 10**7), st.integers(-2048, 2047))
