@@ -1,12 +1,10 @@
 """Causal convolutions over [rows, time, channels], for the networks that work on the waveform itself."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from contextcodec.model.layers import Module, State, unstack, with_history
+from contextcodec.model.layers import Chain, Module, State, unstack, with_history
 
 
 def convolve(
@@ -56,27 +54,6 @@ class Snake(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         wave = (self.alpha * x).sin()
         return x + wave * wave * (1 / (self.alpha + 1e-9))
-
-
-class Chain(Module):
-    """Layers in turn. Those that have an `initial_state` take a state and return one."""
-
-    def __init__(self, *layers: nn.Module) -> None:
-        super().__init__()
-        self.layers: Any = nn.ModuleList(layers)
-
-    def initial_state(self, rows: int) -> State:
-        return [layer.initial_state(rows) for layer in self.layers if hasattr(layer, "initial_state")]
-
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
-        after: list[State] = []
-        for layer in self.layers:
-            if hasattr(layer, "initial_state"):
-                x, newer = layer(x, state[len(after)])
-                after.append(newer)
-            else:
-                x = layer(x)
-        return x, after
 
 
 class Residual(Chain):

@@ -119,24 +119,34 @@ class Memory(Module):
         return x + self.recall(held), held[:, -1:]
 
 
-class Stack(Module):
+class Chain(Module):
+    """Layers in turn. Those that have an `initial_state` take a state and return one."""
+
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.layers: Any = nn.ModuleList(layers)
+
+    def initial_state(self, rows: int) -> State:
+        return [layer.initial_state(rows) for layer in self.layers if hasattr(layer, "initial_state")]
+
+    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        after: list[State] = []
+        for layer in self.layers:
+            if hasattr(layer, "initial_state"):
+                x, newer = layer(x, state[len(after)])
+                after.append(newer)
+            else:
+                x = layer(x)
+        return x, after
+
+
+class Stack(Chain):
     """With `memory`, one follows the first block."""
 
     def __init__(self, width: int, depth: int, grow: int = 3, *, memory: bool = False) -> None:
-        super().__init__()
-        self.layers: Any = nn.ModuleList(Block(width, grow) for _ in range(depth))
+        super().__init__(*(Block(width, grow) for _ in range(depth)))
         if memory:
             self.layers.insert(1, Memory(width))
-
-    def initial_state(self, rows: int) -> State:
-        return [layer.initial_state(rows) for layer in self.layers]
-
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
-        after = []
-        for layer, history in zip(self.layers, state, strict=True):
-            x, newer = layer(x, history)
-            after.append(newer)
-        return x, after
 
 
 class Inject(Module):

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from torch import nn
 
-from contextcodec.model.convolutions import Chain, Conv, Residual, Snake, Upsample
+from contextcodec.model.convolutions import Conv, Residual, Snake, Upsample
+from contextcodec.model.layers import Chain
 
 DILATIONS = (1, 3, 9)
 INPUT_GAIN = 10  # Speech has an RMS of about 0.05, at which Snake is still a straight line.

@@ -29,8 +29,9 @@ def export(weights: Path, folder: Path, licence: str) -> bundle.Manifest:
     }
     files = {bundle.TENSORS: share_tensors(list(graphs.values()), bundle.TENSORS)}
     if isinstance(config, SacConfig):
+        lender = borrowed.locate(config.tokenizer)
         for graph in graphs.values():
-            refer(graph.graph, borrowed.locate(config.tokenizer))
+            refer(graph.graph, lender)
     files |= {name: graph.SerializeToString() for name, graph in graphs.items()}
     manifest = bundle.Manifest(
         id=bundle.model_id(files),

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from contextcodec.model.coded import Decoded, context_of
 from contextcodec.model.config import FRAME, PaperConfig
-from contextcodec.model.convolutions import Chain, Conv, Snake
+from contextcodec.model.convolutions import Conv, Snake
 from contextcodec.model.gaps import Fade
-from contextcodec.model.layers import Module, State, delayed
+from contextcodec.model.layers import Chain, Module, State, delayed
 from contextcodec.model.paper.encoder import STRIDES
 from contextcodec.model.paper.pooling import GlobalGate
 from contextcodec.model.refiner import Refiner

@@ -6,8 +6,8 @@ from torch import Tensor
 from contextcodec.model.attention import TransformerLayer
 from contextcodec.model.coded import Encoded
 from contextcodec.model.config import PaperConfig
-from contextcodec.model.convolutions import Chain, Conv, Snake
-from contextcodec.model.layers import Module, State, norm
+from contextcodec.model.convolutions import Conv, Snake
+from contextcodec.model.layers import Chain, Module, State, norm
 from contextcodec.model.refiner import Refiner
 from contextcodec.model.waveform import downsampler, snake_units
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from contextcodec.model.config import MODES, PHASES, SCALAR_BITS, PaperConfig
-from contextcodec.model.convolutions import Chain, Conv, Snake
-from contextcodec.model.layers import Module, State
+from contextcodec.model.convolutions import Conv, Snake
+from contextcodec.model.layers import Chain, Module, State
 from contextcodec.model.paper.pooling import GlobalGate
 from contextcodec.model.refiner import Refiner
 

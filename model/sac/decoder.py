@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from contextcodec.model.coded import Decoded
 from contextcodec.model.config import FRAME, SAC_PITCH_BITS, SacConfig
-from contextcodec.model.convolutions import Chain, Conv
+from contextcodec.model.convolutions import Conv
 from contextcodec.model.decoder import SpectralDecoder
 from contextcodec.model.gaps import Fade
-from contextcodec.model.layers import Module, Stack, State, norm, unstack
+from contextcodec.model.layers import Chain, Module, Stack, State, norm, unstack
 from contextcodec.model.pitch_coder import PitchCoder
 from contextcodec.model.sac.streams import Streams
 from contextcodec.model.waveform import elu_units, to_samples, upsampler

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from contextcodec.model.analysis import Tracked
 from contextcodec.model.coded import Encoded
 from contextcodec.model.config import FRAME, SAC_PITCH_BITS, SacConfig
-from contextcodec.model.convolutions import Chain, Conv
+from contextcodec.model.convolutions import Conv
 from contextcodec.model.encoder import SpectralEncoder
-from contextcodec.model.layers import Module, State, norm, with_history
+from contextcodec.model.layers import Chain, Module, State, norm, with_history
 from contextcodec.model.pitch_coder import PitchCoder
 from contextcodec.model.sac.streams import Streams
 from contextcodec.model.sac.tokenizer import Tokenizer

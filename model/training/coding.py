@@ -10,8 +10,8 @@ from contextcodec.model.analysis import Tracked
 from contextcodec.model.codec import Codec
 from contextcodec.model.coded import Decoded
 from contextcodec.model.config import SUBFRAMES, ModelConfig, SacConfig
-from contextcodec.model.convolutions import Chain, Conv
-from contextcodec.model.layers import Module
+from contextcodec.model.convolutions import Conv
+from contextcodec.model.layers import Chain, Module
 from contextcodec.model.phases import modes
 from contextcodec.model.sac.tokenizer import nearest
 from contextcodec.model.training.alignment import Alignment
