@@ -107,6 +107,11 @@ class JitterBuffer:
         """How long the newest packet's last frame waits here. It includes the time to fill a packet."""
         return 0 if self._offset is None else TICK_MS * max(0, self._offset - self._transit.latest)
 
+    @property
+    def drained(self) -> bool:
+        """Whether nothing more will be played until another packet comes."""
+        return not self.talking and all(entry.lead for entry in self._frames.values())
+
     def push(self, speech: Speech) -> None:
         # Numbers run on through silence, so the clock tells how often they have wrapped.
         expected = (self._now - self._transit.latest) // FRAME_TICKS if self._heard else speech.first
