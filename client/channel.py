@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from websockets.asyncio import client as websockets_client
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
+from contextcodec.client.local_servers import find_token
 from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.protocol import Close, Message, SessionError, parse, serialise, wire_bytes
 
@@ -24,6 +25,11 @@ class Channel:
         """With an estimate of the headers, and without acknowledgements."""
         self._socket = socket
         self._record_bytes = _TLS_RECORD_BYTES if socket.transport.get_extra_info("ssl_object") else 0
+
+    def local_token(self) -> str | None:
+        """The server's token, if this user runs it on this machine."""
+        own, far = self._socket.local_address, self._socket.remote_address
+        return find_token(own[0], *far[:2]) if own and far else None
 
     async def send(self, message: Message) -> None:
         data = serialise(message, self.bitrates)
@@ -66,7 +72,8 @@ async def open_channel(url: str, timeout_s: float | None) -> AsyncIterator[Chann
             ping_interval=None,  # A ping would wait behind a file's audio. `timeout_s` finds a dead server.
         )
     except (OSError, ValueError, WebSocketException) as error:
-        server = url.rpartition("/v1/")[0]
+        parts = urlsplit(url)
+        server = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"  # The rest may hold a secret.
         raise SessionError(Close.VANISHED, f"cannot connect to {server}: {str(error) or 'no answer'}") from error
     async with socket:
         yield Channel(socket, timeout_s)

@@ -192,9 +192,8 @@ class Connection:
 
     async def _join(self, channel: Channel, settings: Update) -> Joined:
         who = self._link.room, self._caller, self._name
-        await channel.send(
-            Join(VERSION, self._manifest.id, *who, settings.profile, settings.muted, self._link.token, self._key)
-        )
+        token = self._link.token or channel.local_token()
+        await channel.send(Join(VERSION, self._manifest.id, *who, settings.profile, settings.muted, token, self._key))
         joined = await channel.receive()
         if not isinstance(joined, Joined):
             raise SessionError(Close.BAD_HANDSHAKE, "the server did not answer with joined")

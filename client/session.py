@@ -13,6 +13,7 @@ from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.bundle import SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.framing import as_audio
+from contextcodec.streaming.links import parse_link
 from contextcodec.streaming.protocol import (
     MAX_MESSAGE_SAMPLES,
     VERSION,
@@ -123,13 +124,15 @@ async def connect(
     token: str | None = None,
     timeout_s: float | None = DEFAULT_TIMEOUT_S,
 ) -> AsyncIterator[Session]:
-    """Open an `encode`, `decode` or `loopback` session with the server at `ws://HOST:PORT` or `wss://HOST`."""
+    """Open an `encode`, `decode` or `loopback` session with the server at `ws://HOST:PORT` or `wss://HOST`.
+
+    The link that `contextcodec serve` prints will do too. A server that this user runs on this machine needs no token.
+    """
     if mode not in tuple(Mode):
         raise CodecError(f"the mode must be one of {', '.join(Mode)}, not {mode!r}")
-    if not url.startswith(("ws://", "wss://")):
-        raise CodecError(f"a server's address starts with ws:// or wss://, unlike {url!r}")
-    async with open_channel(f"{url.rstrip('/')}/v1/{mode}", timeout_s) as channel:
-        session = Session(channel)
+    link = parse_link(url)
+    async with open_channel(link.endpoint(mode), timeout_s) as channel:
+        session, token = Session(channel), token or link.token or channel.local_token()
         await session._greet(Hello(VERSION, model_id, bitrate, sample_rate, frames_per_packet, first_frame, token))
         yield session
 

@@ -1,4 +1,4 @@
-"""Who may use the server: its own machine freely, anyone else with the token, and a guest with a room's key."""
+"""Who may use the server: anyone with the token, and a guest with a room's key."""
 
 import hmac
 import os
@@ -82,7 +82,7 @@ def is_forwarded(connection: "HTTPConnection") -> bool:
 class Gate:
     def __init__(self, settings: Settings) -> None:
         self._token = access_token(settings.secret).encode()
-        self._trusts_own_machine = settings.trusts_own_machine
+        self._trusts_own_machine = not settings.require_token
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
 
     def admits(self, connection: "HTTPConnection", token: str | None) -> bool:

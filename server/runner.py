@@ -100,7 +100,8 @@ class Server:
             # Closing waits for unsent data, so a peer that never reads would otherwise hold its socket for ever.
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_TIMEOUT_MS)
         prefer_reno(self._socket)
-        self.url = f"ws://{host}:{self._socket.getsockname()[1]}"
+        self.port: int = self._socket.getsockname()[1]
+        self.url = f"ws://{host}:{self.port}"
 
     def run(self) -> None:
         """Serve until `stop`, or in the main thread until SIGINT or SIGTERM."""

@@ -17,8 +17,8 @@ class Settings:
     """0 takes any free port."""
     model: str = DEFAULT_MODEL
     max_sessions: int = 1000
-    require_token: bool = False
-    """Ask even this machine's own clients for the token."""
+    require_token: bool = True
+    """Behind a proxy or a tunnel every client looks local, so not even this machine's own are trusted unless asked."""
     allowed_origins: tuple[str, ...] = ()
     """The origins of web pages that may connect, besides the server's own."""
     handshake_timeout_s: float = 10
@@ -37,12 +37,10 @@ class Settings:
     """The replicas, as HOST:PORT. A name may stand for several, this one among them."""
 
     def __post_init__(self) -> None:
+        if not self.require_token and not is_loopback(self.host):
+            raise CodecError(f"only a server on loopback may go without its token, and {self.host!r} is not loopback")
         try:
             for proxy in self.trusted_proxies:
                 ipaddress.ip_network(proxy)
         except ValueError as error:
             raise CodecError(f"a trusted proxy is an address or a network, such as 10.0.0.0/8: {error}") from error
-
-    @property
-    def trusts_own_machine(self) -> bool:
-        return is_loopback(self.host) and not self.require_token

@@ -44,7 +44,10 @@ class RoomLink:
 
     @property
     def socket(self) -> str:
-        return f"{'wss' if self.secure else 'ws'}://{self.server}/v1/rooms/{route(self.room)}"
+        return self.endpoint(f"rooms/{route(self.room)}")
+
+    def endpoint(self, path: str) -> str:
+        return f"{'wss' if self.secure else 'ws'}://{self.server}/v1/{path}"
 
 
 def parse_link(text: str) -> RoomLink:
@@ -55,7 +58,9 @@ def parse_link(text: str) -> RoomLink:
     except ValueError:
         usable = False
     if not usable:
-        raise CodecError("give a room's link or a server's address, such as http://127.0.0.1:8000")
+        raise CodecError(
+            "give a room's link or a server's address, such as http://127.0.0.1:8000 or ws://127.0.0.1:8000"
+        )
     fields = {name: values[0] for name, values in parse_qs(parts.fragment, keep_blank_values=True).items()}
     room = fields.get("room", secrets.token_hex(16))
     if not is_room(room) or (parts.fragment and not fields.keys() & {"room", "token"}):

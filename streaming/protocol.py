@@ -70,6 +70,10 @@ class SessionError(CodecError):
         super().__init__(printable(reason[:_MAX_REASON_BYTES]).encode()[:_MAX_REASON_BYTES].decode(errors="ignore"))
         self.code = code
 
+    def __reduce__(self) -> tuple[type["SessionError"], tuple[Close, str]]:
+        """An error that cannot be unpickled hangs a `multiprocessing.Pool`."""
+        return type(self), (self.code, str(self))
+
 
 @dataclass(frozen=True)
 class Hello:

@@ -12,6 +12,13 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_config_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _own_secret(monkeypatch):
     """No test may read or write the developer's own secret."""
@@ -34,7 +41,7 @@ def speech():
 
 @pytest.fixture(scope="session")
 def server():
-    """The URL of a server with the default settings."""
+    """The URL of a server that asks for no token."""
     with serving() as url:
         yield url
 

@@ -16,7 +16,7 @@ from tests.support import SECRET, serving
 @contextmanager
 def replicas():
     """`url` leads to the first server until `switch()`. `drain()` is its SIGTERM, and `old` its thread."""
-    first = Server(Settings(SECRET, port=0))
+    first = Server(Settings(SECRET, port=0, require_token=False))
     old, targets = threading.Thread(target=first.run), [first.url]
 
     class Relay(socketserver.BaseRequestHandler):

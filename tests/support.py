@@ -69,13 +69,15 @@ def run_command(*arguments, status=0, **options):
 
 
 @contextmanager
-def serving(**settings):
-    with background_server(Settings(SECRET, port=0, **settings)) as url:
+def serving(require_token=False, **settings):
+    with background_server(Settings(SECRET, port=0, require_token=require_token, **settings)) as url:
         yield url
 
 
 def http_get(url, path, headers=None):
-    request = urllib.request.Request(url.replace("ws://", "http://") + path, headers=headers or {})
+    """With the token, unless other headers are given."""
+    headers = {"Authorization": f"Bearer {TOKEN}"} if headers is None else headers
+    request = urllib.request.Request(url.replace("ws://", "http://") + path, headers=headers)
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as response:
             return response.status, response.read().decode()

@@ -62,7 +62,9 @@ def _callback_times(script: Script, tap: dict[str, np.ndarray], kind: str) -> np
 def measure(speech: Path, rate: int, seconds: float, folder: Path) -> None:
     scripts = [make_script(speech, seconds, seed=seed, before_s=3) for seed in (1, 2)]
     with ExitStack() as stack:
-        server = Program([*COMMAND, "serve", "--port", "0"], os.environ | {"CONTEXTCODEC_SECRET": secrets.token_hex()})
+        server = Program(
+            [*COMMAND, "serve", "--port", "0", "--no-token"], os.environ | {"CONTEXTCODEC_SECRET": secrets.token_hex()}
+        )
         stack.callback(server.stop)
         server.wait_for("Listening")
         link = f"{server.lines[0][1].split()[2]}/#room={secrets.token_hex(16)}"

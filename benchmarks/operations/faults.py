@@ -126,7 +126,7 @@ async def run(replica: Replica, prometheus: Prometheus, screenshot) -> None:
 def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        replica = stack.enter_context(Replica(folder))
+        replica = stack.enter_context(Replica(folder, no_token=1))
         prometheus = stack.enter_context(Prometheus(folder, replica))
         if browser := sys.argv[1:] and stack.enter_context(launch("chromium", os.environ)):
             browser.resize(1280, 800)

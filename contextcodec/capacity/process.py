@@ -41,8 +41,9 @@ class ServerProcess:
 
 @contextmanager
 def server_process(model: str, command: Sequence[str] = COMMAND) -> Iterator[ServerProcess]:
-    """It has default settings, except that only its load limits its clients."""
-    options = ["serve", "--port", "0", "--model", model, "--max-sessions", _NO_CAP, "--max-callers", _NO_CAP]
+    """It has default settings, except that it asks for no token, and only its load limits its clients."""
+    caps = ["--max-sessions", _NO_CAP, "--max-callers", _NO_CAP]
+    options = ["serve", "--port", "0", "--model", model, "--no-token", *caps]
     env = {name: value for name, value in os.environ.items() if not name.startswith("CONTEXTCODEC_")}
     env[SECRET_VARIABLE] = secrets.token_hex()
     with tempfile.TemporaryDirectory() as folder, (log := Path(folder) / "log").open("w") as errors:

@@ -11,7 +11,8 @@ Bitrate = Annotated[int | None, typer.Option(metavar="500|1000", help="Bits a se
 Model = Annotated[str, typer.Option(metavar="NAME|PATH", help="A shipped model, or the folder of a bundle.")]
 ServerUrl = Annotated[str | None, typer.Option(metavar="ws://HOST:PORT", help="Have this server run the codec.")]
 Token = Annotated[
-    str | None, typer.Option(envvar="CONTEXTCODEC_TOKEN", help="The server's token, from `contextcodec token`.")
+    str | None,
+    typer.Option(envvar="CONTEXTCODEC_TOKEN", help="For a server on another machine: see `contextcodec token`."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Source = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="In place of the microphone.")]

@@ -1,10 +1,10 @@
 """serve, token, link and demo."""
 
 import gc
+import os
 import re
 import sys
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -22,14 +22,16 @@ from contextcodec.commands.options import (
     wanted_model,
 )
 from contextcodec.server.settings import Settings
+from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.bundle import DEFAULT_MODEL
 from contextcodec.streaming.errors import CodecError
 
 
 def own_secret() -> str:
+    from contextcodec.client.local_servers import config_folder
     from contextcodec.server.access import load_secret
 
-    return load_secret(Path(typer.get_app_dir("contextcodec")) / "secret")
+    return load_secret(config_folder() / "secret")
 
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -52,7 +54,7 @@ LinkLifetime = Annotated[str, _setting("link-lifetime", "How long a new room lin
 
 
 def serve(
-    host: Annotated[str, _setting("host", "Anywhere but loopback, clients need the token.")] = Settings.host,
+    host: Annotated[str, _setting("host", "0.0.0.0 takes callers from other machines.")] = Settings.host,
     port: Annotated[int, _setting("port", "0 takes any free port.", min=0, max=65535)] = Settings.port,
     model: Annotated[str, _setting("model", "A shipped model, or a bundle.", metavar="NAME|PATH")] = Settings.model,
     max_sessions: Annotated[
@@ -65,7 +67,8 @@ def serve(
     max_client_rooms: Annotated[
         int, _setting("max-client-rooms", "For one address to be in.", min=1)
     ] = Settings.max_client_rooms,
-    require_token: Annotated[bool, _setting("require-token", "On loopback too.")] = False,
+    no_token: Annotated[bool, _setting("no-token", "Admit whatever reaches a loopback server.")] = False,
+    require_token: Annotated[bool, _setting("require-token", "The default. It overrides --no-token.")] = False,
     allow_origin: Annotated[
         list[str] | None,
         _setting("allow-origin", "Let this site's pages connect. May be repeated.", metavar="https://HOST"),
@@ -83,6 +86,8 @@ def serve(
     ] = Settings.drain_timeout_s,
 ) -> None:
     """Serve calls, and encode, decode and loopback sessions."""
+    from contextcodec.client.local_servers import publish_token
+    from contextcodec.server.access import access_token
     from contextcodec.server.logs import log_to_stderr
     from contextcodec.server.runner import Server
 
@@ -96,20 +101,32 @@ def serve(
         max_callers=max_callers,
         max_client_connections=max_client_connections,
         max_client_rooms=max_client_rooms,
-        require_token=require_token,
+        require_token=require_token or not no_token,
         allowed_origins=tuple(allow_origin or ()),
         trusted_proxies=tuple(trusted_proxy or Settings.trusted_proxies),
         peers=tuple(peer or ()),
         link_lifetime_s=_seconds(link_lifetime),
         drain_timeout_s=drain_seconds,
     )
-    server = Server(settings)
-    note = "" if settings.trusts_own_machine else " (clients need the token that `contextcodec token` prints)"
-    page = server.url.replace("ws", "http", 1)
-    print(f"Listening on {server.url}{note}", file=sys.stderr)
+    server, own_token = Server(settings), access_token(settings.secret)
+    with publish_token(server.port, own_token):
+        _announce(server.url, settings, own_token)
+        gc.freeze()  # Or each full collection would search all that was imported, and hold up every call.
+        server.run()
+
+
+def _announce(url: str, settings: Settings, own_token: str) -> None:
+    """The token stays out of the log, and out of the output of a container or a service, which is kept with it."""
+    page = url.replace("ws", "http", 1)
+    note = "clients need the token that `contextcodec token` prints" if settings.require_token else "with no token"
+    print(f"Listening on {url} ({note})", file=sys.stderr)
     print(f"The call page is at {page}/, and the dashboard at {page}/dashboard", file=sys.stderr, flush=True)
-    gc.freeze()  # Or each full collection would search all that was imported, and hold up every call.
-    server.run()
+    service = not is_loopback(settings.host) or "JOURNAL_STREAM" in os.environ  # systemd.exec(5)
+    if settings.require_token and sys.stdout and (sys.stdout.isatty() or not service):
+        # Browsers offer the microphone on loopback, and not on the address that stands for all interfaces.
+        page = page.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+        print(f"\nThese links hold the token, so keep them to yourself:\n  {page}/#token={own_token}")
+        print(f"  {page}/dashboard#token={own_token}\n", flush=True)
 
 
 def token() -> None:
@@ -158,7 +175,7 @@ def demo(
     from contextcodec.server.runner import background_server
 
     ends = Ends(source, target, input_device, output_device)
-    private = Settings(secrets.token_hex(), port=0, model=model, max_sessions=1, require_token=True)
+    private = Settings(secrets.token_hex(), port=0, model=model, max_sessions=1)
     with nullcontext(server) if server else background_server(private) as url:
         token = token if server else access_token(private.secret)
         connection = connect(url, "loopback", bitrate=bitrate, model_id=wanted_model(model), token=token)

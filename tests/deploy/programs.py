@@ -42,6 +42,7 @@ def until(check, patience_s=60):
 class Program:
     def __init__(self, command, log, env=None):
         self.log, self._command, self._env = log, command, os.environ | (env or {})
+        self.output = log.with_suffix(".out")
 
     def __enter__(self):
         self.start()
@@ -51,8 +52,8 @@ class Program:
         self.stop(signal.SIGKILL)
 
     def start(self):
-        with self.log.open("a") as log:
-            self.process = subprocess.Popen(self._command, env=self._env, stdout=log, stderr=log)
+        with self.log.open("a") as log, self.output.open("a") as output:
+            self.process = subprocess.Popen(self._command, env=self._env, stdout=output, stderr=log)
         try:
             until(lambda: self.process.poll() is not None or self.ready())
             assert self.process.poll() is None, self.log.read_text()

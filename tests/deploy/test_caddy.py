@@ -56,7 +56,7 @@ async def test_through_the_proxy_everything_but_the_page_needs_the_token(site, s
     audio, _ = await exchange(caddy.url.replace("https", "wss"), "loopback", [speech], token=TOKEN)
     assert len(audio) == len(speech)
     paths = ["/", "/readyz?for=calls", "/metrics", "/dashboard", "/replicas/2/dashboard/data", "/v1/claims"]
-    assert [http_get(caddy.url, path)[0] for path in paths] == [200, 200, 401, 401, 401, 404]
+    assert [http_get(caddy.url, path, {})[0] for path in paths] == [200, 200, 401, 401, 401, 404]
     for number, replica in enumerate((first, second), 1):
         body = http_get(caddy.url, f"/replicas/{number}/dashboard/data", {"Authorization": f"Bearer {TOKEN}"})[1]
         assert replica.status()["instance"] in body

@@ -49,7 +49,7 @@ async def test_every_query_and_rule_finds_data_in_a_real_prometheus(tmp_path, sp
 
     series = {found for rule in RULES for found in re.findall(r"contextcodec_\w+(?:{.*?})?", rule["expr"])}
     queries, empty, done = [*grafana_queries().values(), *series], [], asyncio.Event()
-    with Replica(tmp_path, require_token=1) as replica, Prometheus(tmp_path, replica) as prometheus:
+    with Replica(tmp_path) as replica, Prometheus(tmp_path, replica) as prometheus:
         session = asyncio.create_task(exchange(replica.url, "loopback", microphone(), token=TOKEN))
         async with caller(parse_link(f"{replica.url}/#room=echo&token={TOKEN}"), "Echo"):
             await asyncio.gather(asyncio.to_thread(until, all_have_data), return_exceptions=True)

@@ -13,6 +13,15 @@ from tests.web.browser import ENTER, launch
 
 
 @needs("chromedriver")
+def test_the_printed_link_opens_the_page_and_its_token_leaves_the_address():
+    with launch("chromium", os.environ) as browser, serving(require_token=True) as url:
+        page = f"{url.replace('ws', 'http', 1)}/dashboard"
+        browser.open(f"{page}#token={TOKEN}")
+        browser.wait_for("#tiles", "in 0 rooms")
+        assert browser.run("location.href") == page
+
+
+@needs("chromedriver")
 def test_the_page_asks_for_the_token_names_a_bad_call_and_says_when_the_server_has_gone(bundle):
     room = secrets.token_hex(16)
     with launch("chromium", os.environ) as browser:

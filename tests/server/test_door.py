@@ -107,7 +107,7 @@ def test_a_request_that_is_never_finished_is_cut_off(sent):
 async def test_a_newcomer_on_another_replica_draws_the_room_there(join, monkeypatch):
     monkeypatch.setattr(door, "MOVE_S", 0.2)
     peers = (free_address(), free_address())
-    one, two = (Settings(SECRET, port=int(peer.partition(":")[2]), peers=peers) for peer in peers)
+    one, two = (Settings(SECRET, port=int(peer.partition(":")[2]), peers=peers, require_token=False) for peer in peers)
     with background_server(one) as first, background_server(two) as second:
         stayer, mover = await join(first, OTHER_ROOM), await join(first)
         await join(second)
@@ -126,7 +126,7 @@ def test_only_a_replica_can_claim_a_room(server, token, status):
 
 
 async def test_sigterm_drains_and_each_call_leaves_one_line_with_no_secret(join, tmp_path, speech):
-    with Replica(tmp_path, require_token=1) as replica:
+    with Replica(tmp_path) as replica:
         url, word = replica.url, Packet(5, 1000, b"hello")
         host = await join(url, token=TOKEN, name="Hostname")
         guest = await join(url, key=host.joined.key)
@@ -157,7 +157,7 @@ async def test_sigterm_drains_and_each_call_leaves_one_line_with_no_secret(join,
 
 @pytest.mark.parametrize(("number", "drain_seconds"), [(signal.SIGTERM, 0), (signal.SIGINT, 600)])
 async def test_a_caller_who_stays_is_closed_when_time_is_up(join, tmp_path, number, drain_seconds):
-    with Replica(tmp_path, drain_seconds=drain_seconds) as replica:
+    with Replica(tmp_path, no_token=1, drain_seconds=drain_seconds) as replica:
         caller = await join(replica.url)
         replica.process.send_signal(number)
         assert await refusal(caller.receive()) is Close.RESTART

@@ -45,13 +45,19 @@ async def test_the_server_is_healthy_at_once_and_ready_after_warm_up(speech, mon
         ({"Via": "1.1 Caddy", "Authorization": f"Bearer {TOKEN}"}, 200),
     ],
 )
-def test_metrics_need_the_token_unless_the_request_is_local(server, headers, status):
+def test_even_an_open_server_asks_for_the_token_if_a_request_shows_that_it_came_from_afar(server, headers, status):
     assert http_get(server, "/metrics", headers)[0] == status
     assert http_get(server, "/healthz", headers)[0] == 200
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "codec.example"])
-def test_away_from_loopback_nobody_is_trusted(host):
+def test_only_a_loopback_server_may_be_open(host):
+    with pytest.raises(CodecError, match="not loopback"):
+        Settings(SECRET, host, require_token=False)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+def test_by_default_nobody_is_trusted(host):
     gate = Gate(Settings(SECRET, host))
     connection = HTTPConnection({"type": "http", "headers": [(b"host", b"localhost")]})
     assert not gate.admits(connection, None)

@@ -56,4 +56,10 @@ $("#login").onsubmit = (event) => {
   poll();
 };
 
+// A token in the link leaves the address at once, so that it is not bookmarked or shared.
+const linked = new URLSearchParams(location.hash.slice(1)).get("token");
+if (linked) {
+  sessionStorage.setItem(TOKEN, linked);
+  history.replaceState(null, "", location.pathname);
+}
 poll();
