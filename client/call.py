@@ -58,34 +58,26 @@ class Call:
         self.connection.configure(profile, self.talker.muted)
 
     def _on_event(self, event: Event) -> None:
-        if isinstance(event, tuple):
-            self.mixer.push(*event)
-        elif isinstance(event, Joined):
+        seats = self.mixer.seats
+        if isinstance(event, Caller) and seats.is_new(event):
+            self._on_news(f"{event.name} is here.")
+        elif isinstance(event, Left) and event.seat in seats.callers:
+            self._on_news(f"{seats.callers[event.seat].name} has left.")
+        if isinstance(event, tuple | Caller | Left):
+            seats.receive(event)
+            return
+        seats.clear()
+        if isinstance(event, Joined):
             self._on_joined(event)
-        elif isinstance(event, Caller):
-            known = self.mixer.callers.get(event.seat)
-            if not known or known.session != event.session:
-                self._on_news(f"{event.name} is here.")
-            self.mixer.seat(event)
-        elif isinstance(event, Left):
-            if event.seat in self.mixer.callers:
-                self._on_news(f"{self.mixer.callers[event.seat].name} has left.")
-            self.mixer.unseat(event.seat)
         else:
-            self._unseat_all()
             if not self._down:
                 self._on_news(f"The link is down ({event}). Trying again.")
             self._down = True
 
     def _on_joined(self, joined: Joined) -> None:
-        self._unseat_all()
         first = not self.started.is_set()
         self._on_news(f"{'Joined' if first else 'Rejoined'} the room as call {joined.call}.")
         if first and self._link.room != ECHO and joined.key != self._link.key:
             self._on_news(f"Share this link: {dataclasses.replace(self._link, key=joined.key).page}")
         self._down = False
         self.started.set()
-
-    def _unseat_all(self) -> None:
-        for seat in list(self.mixer.callers):
-            self.mixer.unseat(seat)

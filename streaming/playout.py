@@ -1,6 +1,7 @@
-"""From packets to sound: a decoder, a jitter buffer and comfort noise for each talker, and their mix."""
+"""From packets to sound: a decoder, a jitter buffer and comfort noise for each talker."""
 
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -50,27 +51,40 @@ class ComfortNoise:
 
 
 class Playout:
-    """One talker. It takes two rows of `bank`: the decoder's state, and the copy on which it guesses."""
+    """One talker. It takes two rows of `bank`: the decoder's state, and the copy on which it guesses.
 
-    def __init__(self, bank: DecoderBank) -> None:
+    If `batched`, its frames wait to be decoded with those of the bank's other talkers, at the end of the tick.
+    """
+
+    def __init__(self, bank: DecoderBank, batched: bool) -> None:
         self.buffer = JitterBuffer(self._decode)
-        self._bank, self._noise = bank, ComfortNoise()
+        self._bank, self._batched, self._noise = bank, batched, ComfortNoise()
+        self._wanted: deque[tuple[int, int | None]] = deque()
         self._row, self._spare = (bank.open(bank.layout.bitrates[-1]) for _ in range(2))
         self._frame: Audio = np.zeros(TICK_SAMPLES, np.float32)
         self._output = self._frame
         self._peak_dbfs = -100.0
         self._decoded = 0  # In this tick.
         self._number = -1
-        self._guessing = self._in_noise = self._seam = False
+        self._guessing = self._in_noise = self._seam = self._in_pause = False
+
+    @property
+    def drained(self) -> bool:
+        """Whether its last frame has been played to the end."""
+        return self._in_noise and self.buffer.drained
 
     def close(self) -> None:
         self._bank.close(self._row)
         self._bank.close(self._spare)
 
-    def tick(self) -> Audio:
-        return self.render(self.buffer.tick())
+    @staticmethod
+    def tick_all(playouts: Sequence["Playout"]) -> tuple[list[Audio], int]:
+        """The next 10 ms of each talker of one bank, and the count of frames decoded in batches."""
+        kinds = [playout.buffer.tick() for playout in playouts]
+        decoded = Playout._decode_wanted(playouts)
+        return list(map(Playout._render, playouts, kinds)), decoded
 
-    def render(self, kind: Output) -> Audio:
+    def _render(self, kind: Output) -> Audio:
         """The sound of the buffer's last tick, once the frames that it asked for have been accepted."""
         noise = kind is Output.NOISE
         if noise:
@@ -84,8 +98,23 @@ class Playout:
         return output
 
     def _decode(self, number: int, frame: int | None) -> bool:
-        row = self._prepare(number, frame)
-        return self._accept(frame, self._bank.step([row], np.array([LOST if frame is None else frame], np.int64))[0])
+        """A frame that waits for its batch is taken for a pause if it directly follows one."""
+        self._wanted.append((number, frame))
+        if not self._batched:
+            self._decode_wanted([self])
+        return self._in_pause and len(self._wanted) <= 1
+
+    @staticmethod
+    def _decode_wanted(playouts: Sequence["Playout"]) -> int:
+        total = 0
+        while playouts := [playout for playout in playouts if playout._wanted]:
+            wanted = [playout._wanted.popleft() for playout in playouts]
+            rows = [playout._prepare(*entry) for playout, entry in zip(playouts, wanted, strict=True)]
+            frames = np.array([LOST if frame is None else frame for _, frame in wanted], np.int64)
+            for playout, (_, frame), audio in zip(playouts, wanted, playouts[0]._bank.step(rows, frames), strict=True):
+                playout._accept(frame, audio)
+            total += len(rows)
+        return total
 
     def _prepare(self, number: int, frame: int | None) -> int:
         """The row that is to decode this frame."""
@@ -97,18 +126,18 @@ class Playout:
         self._bank.seek(row, number)
         return row
 
-    def _accept(self, frame: int | None, audio: Audio) -> bool:
-        """Take a frame's sound, and say whether it is a pause."""
+    def _accept(self, frame: int | None, audio: Audio) -> None:
         self._frame, level = audio, level_dbfs(audio)
         if frame not in (None, LOST):
             self._noise.learn(self._frame)
             self._peak_dbfs = max(level, self._peak_dbfs - _PEAK_FALL_DB)
-        return level < self._peak_dbfs - _PAUSE_BELOW_DB
+        self._in_pause = level < self._peak_dbfs - _PAUSE_BELOW_DB
 
 
-def mix(voices: list[Audio]) -> Audio:
-    """The sum of one tick from each talker. What would clip is rounded off; the rest is untouched."""
-    total = sum(voices, np.zeros(TICK_SAMPLES, np.float32))
-    over = np.maximum(np.abs(total) - _KNEE, 0)
-    total -= np.sign(total) * (over - (1 - _KNEE) * np.tanh(over / (1 - _KNEE)))
-    return total
+def soft_clip(audio: Audio) -> Audio:
+    """In place. What would clip is rounded off; the rest is untouched."""
+    loud = np.abs(audio) > _KNEE
+    if loud.any():
+        over = np.abs(audio[loud]) - _KNEE
+        audio[loud] = np.sign(audio[loud]) * (_KNEE + (1 - _KNEE) * np.tanh(over / (1 - _KNEE)))
+    return audio

@@ -13,7 +13,6 @@ from contextcodec.streaming.bundle import find_bundle
 from contextcodec.streaming.mixer import Mixer
 from contextcodec.streaming.playout import TICK_SAMPLES
 from contextcodec.streaming.profiles import BY_NAME
-from contextcodec.streaming.protocol import Caller
 from contextcodec.streaming.talker import Talker
 from contextcodec.streaming.talkspurts import Speech
 
@@ -34,7 +33,6 @@ def hear(packets: list[tuple[int, Speech]], slowness: float, jitter_ms: float) -
     delays = np.random.default_rng(0).exponential(jitter_ms * RATE / 1000, len(packets))
     arrivals = np.maximum.accumulate(np.array([sent for sent, _ in packets]) * slowness + delays)
     mixer, ticks = Mixer(find_bundle()), []
-    mixer.seat(Caller(0, "", "", False))
     for arrival, (_, packet) in zip(arrivals, packets, strict=True):
         while len(ticks) * TICK_SAMPLES < arrival:
             ticks.append(mixer.tick())

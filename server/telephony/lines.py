@@ -8,9 +8,9 @@ from contextcodec.server.telephony.formats import Pcm
 from contextcodec.server.telephony.keypad import KeyReader, KeyWriter
 from contextcodec.server.telephony.legs import Leg
 from contextcodec.server.telephony.signals import Key, Signal, Vacate
-from contextcodec.server.telephony.speakers import Speakers
 from contextcodec.server.telephony.tones import key_tone
 from contextcodec.streaming.arrays import Audio
+from contextcodec.streaming.mixer import Mixer
 from contextcodec.streaming.suppression import Detector, Suppressor
 from contextcodec.streaming.talkspurts import Packer, Speech
 
@@ -21,7 +21,7 @@ _NEVER_FULL = 1000
 class Line(Leg):
     """`media.Media` reads from it every 40 ms, and writes to it every 20 ms."""
 
-    speakers: Speakers
+    mixer: Mixer
     """Set when the line joins the media."""
 
     def __init__(self) -> None:
@@ -44,10 +44,10 @@ class Line(Leg):
         if isinstance(signal, Key):
             self.keys_out.put(signal.key)
         elif isinstance(signal, Vacate):
-            self.speakers.vacate(signal.seat)
+            self.mixer.vacate(signal.seat)
 
     def hear(self, seat: int, speech: Speech) -> None:
-        self.speakers.push(seat, speech)
+        self.mixer.push(seat, speech)
 
     def tone(self) -> Audio | None:
         """What the next 20 ms hold in place of speech, at 16 kHz."""

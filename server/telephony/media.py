@@ -6,12 +6,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from contextcodec.server.telephony.formats import NARROW, WIDE, Pcm
 from contextcodec.server.telephony.inlet import FRAME_PACKETS
 from contextcodec.server.telephony.lines import PACKET_SAMPLES, Line
-from contextcodec.server.telephony.speakers import Speakers, play
 from contextcodec.server.telephony.tones import HOP, WINDOW, find_keys
 from contextcodec.streaming.arrays import Audio, Indices, from_pcm, to_pcm
 from contextcodec.streaming.bundle import Bundle
 from contextcodec.streaming.engine import DecoderBank, EncoderBank
-from contextcodec.streaming.links import SEATS
+from contextcodec.streaming.mixer import MIXER_ROWS, Mixer
 from contextcodec.streaming.resampling import Resampler
 
 _FRAME_SAMPLES = FRAME_PACKETS * PACKET_SAMPLES
@@ -48,7 +47,7 @@ def _levels(frames: Audio) -> list[tuple[float, float]]:
 
 class Media:
     def __init__(self, bundle: Bundle, bitrate: int, capacity: int) -> None:
-        self._encoders, self._decoders = EncoderBank(bundle, capacity), DecoderBank(bundle, 2 * SEATS * capacity)
+        self._encoders, self._decoders = EncoderBank(bundle, capacity), DecoderBank(bundle, MIXER_ROWS * capacity)
         self.layout = self._encoders.layout
         self.frames = 0
         """The number of the next frame, on every line."""
@@ -66,19 +65,19 @@ class Media:
     def join(self, line: Line) -> None:
         row = self.rows[line] = self._encoders.open(self._bitrate, self.frames)
         self._widen.history[row] = self._narrow.history[row] = self._tone_history[row] = 0
-        line.speakers = Speakers(self._decoders)
+        line.mixer = Mixer(self._decoders)
 
     def leave(self, line: Line) -> None:
         self._encoders.close(self.rows.pop(line))
-        line.speakers.close()
+        line.mixer.close()
 
     def render(self) -> int:
         """Make every line's next 20 ms. Returns the count of frames decoded."""
         if not self.rows:
             return 0
         lines, rows = list(self.rows), np.array(list(self.rows.values()), np.int32)
-        speakers = [line.speakers for line in lines]
-        halves, counts = zip(*(play(speakers, self._decoders) for _ in range(2)), strict=True)
+        mixers = [line.mixer for line in lines]
+        halves, counts = zip(*(Mixer.tick_all(mixers) for _ in range(2)), strict=True)
         audio = np.hstack(halves)
         for at, line in enumerate(lines):
             if (tone := line.tone()) is not None:

@@ -12,6 +12,7 @@ from contextcodec.server.telephony.legs import Leg
 from contextcodec.server.telephony.signals import Answer, Dial, Ringing, Signal, Vacate
 from contextcodec.streaming.bundle import Manifest
 from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Caller, Joined, Left, SessionError
+from contextcodec.streaming.seats import Seats
 from contextcodec.streaming.talkspurts import Speech
 
 logger = logging.getLogger("contextcodec.gateway")
@@ -28,7 +29,7 @@ class RoomLeg(Leg):
     ) -> None:
         self._link = replace(room.link, token=room.token or room.link.token)
         self._manifest, self._spawn = manifest, spawn
-        self._sessions: dict[int, str] = {}
+        self._seats = Seats(self)
         self._task: asyncio.Task[None] | None = None
         self._giving_up: asyncio.TimerHandle | None = None
 
@@ -46,6 +47,12 @@ class RoomLeg(Leg):
     def hear(self, seat: int, speech: Speech) -> None:
         self._connection.send(speech)
 
+    def push(self, seat: int, speech: Speech) -> None:
+        self.say(seat, speech)
+
+    def vacate(self, seat: int) -> None:
+        self.tell(Vacate(seat))
+
     def release(self) -> None:
         if self._task:
             self._connection.end()
@@ -60,18 +67,10 @@ class RoomLeg(Leg):
             self.tell(signals.ROOM_DOWN)
 
     def _on_event(self, event: Event) -> None:
-        if isinstance(event, tuple):
-            if event[0] in self._sessions:
-                self.say(*event)
-        elif isinstance(event, Caller):
-            if self._sessions.get(event.seat, event.session) != event.session:
-                self._vacate(event.seat)
-            self._sessions[event.seat] = event.session
-        elif isinstance(event, Left):
-            self._vacate(event.seat)
+        if isinstance(event, tuple | Caller | Left):
+            self._seats.receive(event)
         else:
-            for seat in list(self._sessions):
-                self._vacate(seat)
+            self._seats.clear()
             self._on_link(up=isinstance(event, Joined))
 
     def _on_link(self, up: bool) -> None:
@@ -82,7 +81,3 @@ class RoomLeg(Leg):
             self._giving_up = asyncio.get_running_loop().call_later(_REJOIN_S, self.tell, signals.ROOM_DOWN)
         if up and self.call and not self.call.answered:
             self.tell(Answer())
-
-    def _vacate(self, seat: int) -> None:
-        if self._sessions.pop(seat, None):
-            self.tell(Vacate(seat))

@@ -92,10 +92,10 @@ class Switch:
         return route.to
 
     def _report(self, call: Call, account: _Account) -> None:
-        if speakers := [line.speakers for line in _lines(call)]:
-            counts = sum((each.counts for each in speakers), Counter[str]())
+        if mixers := [line.mixer for line in _lines(call)]:
+            counts = sum((mixer.counts for mixer in mixers), Counter[str]())
             new, account.reported = counts - account.reported, counts
-            delay_ms = max(each.delay_ms for each in speakers)
+            delay_ms = max(mixer.delay_ms for mixer in mixers)
             report = Report(0, delay_ms, new["played"], new["concealed"], new["late"], new["shed"])
             self._monitor.playout(account.record, report)
 

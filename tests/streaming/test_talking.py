@@ -9,9 +9,9 @@ from contextcodec import roundtrip
 from contextcodec.streaming.arrays import level_dbfs
 from contextcodec.streaming.mixer import Mixer
 from contextcodec.streaming.packing import Layout
-from contextcodec.streaming.playout import TICK_SAMPLES, mix
+from contextcodec.streaming.playout import TICK_SAMPLES, soft_clip
 from contextcodec.streaming.profiles import ProfileChooser
-from contextcodec.streaming.protocol import Caller, parse, serialise
+from contextcodec.streaming.protocol import parse, serialise
 from contextcodec.streaming.suppression import Suppressor
 from contextcodec.streaming.talker import Talker
 from contextcodec.streaming.talkspurts import Packer, from_voice, to_voice
@@ -25,8 +25,6 @@ def hiss(seconds, dbfs=-55):
 def converse(bundle, *voices, size=1):
     """What a listener hears of these talkers, and the numbers of the frames that were sent."""
     mixer, talkers, heard, sent = Mixer(bundle), [Talker(bundle, 1000) for _ in voices], [], set()
-    for seat in range(len(voices)):
-        mixer.seat(Caller(seat, "session", "name", False))
     for at in range(0, len(voices[0]), TICK_SAMPLES):
         heard.append(mixer.tick())
         for seat, (talker, voice) in enumerate(zip(talkers, voices, strict=True)):
@@ -72,7 +70,7 @@ def test_two_talkers_are_heard_as_their_sum(bundle, speech):
 
 @given(st.floats(-1, 1, width=32), st.integers(1, 7))
 def test_a_mix_never_clips_and_leaves_moderate_sound_alone(level, talkers):
-    mixed = mix([np.full(TICK_SAMPLES, level, np.float32)] * talkers)[0]
+    mixed = soft_clip(np.full(TICK_SAMPLES, level * talkers, np.float32))[0]
     assert min(abs(level) * talkers, 0.8) - 1e-5 <= abs(mixed) <= min(abs(level) * talkers, 1) + 1e-5
 
 

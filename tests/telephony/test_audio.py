@@ -75,7 +75,7 @@ def test_the_delay_comes_back_after_the_trunk_stalls(bundle, speech):
     for stalled, seconds in ((False, 1), (True, 0.8), (False, 2.4)):
         world.stalled = stalled
         world.run(seconds)
-        delays += [line.speakers.delay_ms for line in world.gateways[1].media.rows]
+        delays += [line.mixer.delay_ms for line in world.gateways[1].media.rows]
     assert delays[-1] <= delays[0] + 40
 
 
