@@ -78,7 +78,8 @@ class Status:
             for seat, caller in sorted(mixer.callers.items(), key=lambda item: not mixer.is_speaking(item[0]))
         ]
         counts = mixer.counts
-        loss = 100 * counts["concealed"] / max(counts["played"] + counts["concealed"], 1)
+        unheard = counts["concealed"] + counts["shed"]
+        loss = 100 * unheard / max(counts["played"] + unheard, 1)
         link = (
             f"{talker.bitrate} bit/s "
             f"{'' if call.fixed_profile else 'auto:'}{connection.profile.name} "

@@ -12,11 +12,16 @@ from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
 from contextcodec.streaming.packing import LOST
-from contextcodec.streaming.protocol import frames_ahead
+from contextcodec.streaming.protocol import FRAME_NUMBERS
 from contextcodec.streaming.talkspurts import BLOCK_FRAMES, Speech
 
 TICK_MS, FRAME_TICKS, SECOND = 10, 4, 100
-_MAX_FRAMES = 250
+_MAX_SPAN = 150
+"""In frames. Speech this much older than the newest is stale, as when the speaker's clock has stopped, and is shed."""
+_MISORDER, _MISORDER_TICKS = 25, 6 * SECOND
+"""A packet may be this many frames behind the newest, for this long. Any other is ahead, and numbers have wrapped."""
+_JUMP = 3 * SECOND
+"""A transit time this far over the best is no jitter that a buffer could cover, so the best is found anew."""
 _HISTORY_S, _FLOOR_S, _RARE_S = 20, 3, 3
 """Of the last 20 seconds that brought packets, the last 3 give the best transit, and the worst 3 are ignored."""
 _DRIFT = 500
@@ -77,6 +82,9 @@ class Transit:
         second = self._seconds[-1]
         second.best = min(second.best, transit)
         floor = min(old.best + (now - old.start) // _DRIFT for old in list(self._seconds)[-_FLOOR_S:])
+        if transit - floor > _JUMP:  # The talker's clock stopped, or a silence outlasted the frame numbers.
+            for old in self._seconds:
+                old.best = floor = transit
         # On a thin link a stall's backlog takes seconds to drain. It is still one event, in its first second.
         blamed = self._blamed or second
         blamed.spread = max(blamed.spread, transit - floor)
@@ -91,8 +99,11 @@ class Transit:
 
 class JitterBuffer:
     def __init__(self, decode: Decode) -> None:
-        self.played = self.concealed = self.late = self.shed = 0
-        """Frames: played; made up; too late or repeated; and dropped for delay, for room or to start on a block."""
+        self.played = self.concealed = self.shed = 0
+        """Each of the talker's frames counts in one: heard; replaced by made-up sound; or dropped, for delay or to
+        start on a block."""
+        self.late = 0
+        """Frames that came after their time, or again. They count in one of the others too."""
         self.talking = False
         self._decode, self._transit = decode, Transit()
         self._frames: dict[int, _Entry] = {}
@@ -100,7 +111,11 @@ class JitterBuffer:
         self._next: int | None = None  # The frame that the decoder's state is ready for.
         self._offset: int | None = None
         self._deadline: int | None = None  # From this tick, shedding drops speech.
-        self._heard = self._in_pause = self._shedding = False
+        self._end: int | None = None  # The number after the newest frame's.
+        self._arrived = 0  # The tick of the latest packet.
+        self._overrun: int | None = None  # The tick in which speech last went stale.
+        self._awaited: set[int] = set()  # Frames that were guessed at, and have yet to come.
+        self._in_pause = self._shedding = False
 
     @property
     def delay_ms(self) -> int:
@@ -113,22 +128,24 @@ class JitterBuffer:
         return not self.talking and all(entry.lead for entry in self._frames.values())
 
     def push(self, speech: Speech) -> None:
-        # Numbers run on through silence, so the clock tells how often they have wrapped.
-        expected = (self._now - self._transit.latest) // FRAME_TICKS if self._heard else speech.first
-        first, count = expected + frames_ahead(speech.first, expected), len(speech.frames)
+        first, count = self._unwrap(speech), len(speech.frames)
         if not speech.lead:
             self._transit.observe(self._now, first, count, speech.last)
-        elif not self._heard:
-            self._transit.latest = self._now - FRAME_TICKS * (first + count)
-        self._heard = True
         for number, frame in enumerate(speech.frames, first):
             if number in self._frames or (self._next is not None and number < self._next):
                 self.late += 1
             else:
+                self.late += number in self._awaited
+                self._awaited.discard(number)
                 self._frames[number] = _Entry(frame, speech.lead, speech.last and number == first + count - 1)
-        while len(self._frames) > _MAX_FRAMES:
-            del self._frames[min(self._frames)]
-            self.shed += 1
+        if first - min(self._frames, default=first) > _MAX_SPAN:
+            self._overrun = self._now
+            self._stop()
+        if self._overrun == self._now:  # Until the speaker's clock runs again, only speech that goes on is kept.
+            fresh = first + count if speech.last else first - first % BLOCK_FRAMES
+            for number in [number for number in self._frames if number < fresh]:
+                del self._frames[number]
+                self.shed += 1
 
     def tick(self) -> Output:
         """What the next 10 ms hold."""
@@ -142,6 +159,15 @@ class JitterBuffer:
             output = Output.NOISE
         self._now += 1
         return output
+
+    def _unwrap(self, speech: Speech) -> int:
+        """The first frame's number, counted on from the newest. No clock can tell the wraps, since either may stop."""
+        end = speech.first + len(speech.frames)
+        if self._end is not None:
+            least = self._end - _MISORDER if self._now - self._arrived < _MISORDER_TICKS else self._end + 1
+            end = least + (end - least) % FRAME_NUMBERS
+        self._end, self._arrived = max(end, self._end or 0), self._now
+        return end - len(speech.frames)
 
     def _start(self) -> bool:
         """Begin a talkspurt, if its time has come."""
@@ -162,7 +188,8 @@ class JitterBuffer:
                 continue
             if not overdue:
                 self._shedding, self._deadline = False, None
-            self.talking, self._guesses = True, 0
+            self.concealed += sum(number < head for number in self._awaited)
+            self.talking, self._guesses, self._awaited = True, 0, set()
             self._play(head)
             return True
         return False
@@ -185,18 +212,18 @@ class JitterBuffer:
         assert self._next is not None
         if not self._frames and self._guesses < _MAX_GUESSES:
             self._decode(self._next + self._guesses, None)
+            self._awaited.add(self._next + self._guesses)
             self._guesses += 1
-            self.concealed += 1
             return True
         if not self._frames or min(self._frames) - self._next > _MAX_GUESSES:
             self._stop()
             return False
-        number, guesses, self._guesses = self._next, self._guesses, 0
+        number, guesses, self._guesses, self._awaited = self._next, self._guesses, 0, set()
         forgiven = guesses <= _FORGIVEN_FRAMES and self._shortfall() + FRAME_TICKS * guesses <= FRAME_TICKS
         for _ in range(guesses):
             if number in self._frames and not (forgiven and self._can_pass(number, 1)):
                 break
-            self.late += number in self._frames
+            self.concealed += 1
             self._take(number)
             number += 1
         self._play(number)

@@ -43,6 +43,7 @@ def difference(new: Counts, old: Counts) -> Counts:
 
 
 def damaged_share(counts: Counts) -> float:
+    """Of the frames that were spoken, those that were not heard. A late frame also counts as what became of it."""
     damaged = counts.concealed + counts.lost
     return damaged / (counts.played + damaged) if damaged else 0
 
@@ -61,9 +62,11 @@ def fault_of(record: Record, first: Counts, middle: Counts, last: Counts, now: f
     sent_speech = record.kind is Kind.ROOM and middle.payload_out - first.payload_out > _UNHEARD_BYTES
     if sent_speech and trips and last.played == first.played:
         return Fault.NOT_PLAYING
-    # Lost frames are left out: most are pauses, which a healthy call skips to shed delay.
-    concealed = last.concealed - first.concealed
-    if concealed >= _CHOPPY_FRAMES and concealed > _CHOPPY_SHARE * (concealed + last.played - first.played):
+    # Lost frames are left out: most are pauses, which a healthy call skips to shed delay. A frame that is waited for
+    # leaves a gap too, though it is played in the end. One that is given up is both late and concealed.
+    counts = difference(last, first)
+    gaps = max(counts.concealed, counts.late)
+    if gaps >= _CHOPPY_FRAMES and gaps > _CHOPPY_SHARE * (counts.concealed + counts.played):
         return Fault.CHOPPY
     return None
 

@@ -55,9 +55,10 @@ class Status:
         faults, recent = dict(self.troubles), monitor.closes - self._closes[0]
 
         def badness(record: Record) -> tuple[int, int, int]:
-            first, last = self._windows[record][0], self._windows[record][-1]
+            counts = difference(self._windows[record][-1], self._windows[record][0])
             delay_ms = (record.round_trips_ms or [0])[-1] // 2 + (record.buffer_ms or 0)
-            return _GRAVITY[faults[record]] if record in faults else 0, last.concealed - first.concealed, delay_ms
+            harm = max(counts.concealed, counts.late) + counts.lost
+            return _GRAVITY[faults[record]] if record in faults else 0, harm, delay_ms
 
         worst = heapq.nlargest(_WORST_CALLS, self._windows, key=badness)
         return {

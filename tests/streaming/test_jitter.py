@@ -4,7 +4,7 @@ import random
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from contextcodec.streaming.jitter import JitterBuffer, Output
@@ -115,8 +115,85 @@ def test_delay_is_bounded_for_half_an_hour_of_drift(drift, talks):
 
     call = simulate(45_000, transit, talks=talks, pause=lambda number: number % 50 == 0)
     assert max(delay - transit(number) for number, delay in call.delays.items()) <= 16
-    assert call.buffer.concealed <= 8  # The end, where the stream stops without a word.
+    assert call.buffer.concealed == call.buffer.late == 0
     assert all(number in call.delays for number in call.sent if talks(number) and number % 50)
+
+
+def stopped_call(who, stop, size, talks, reaches=True, stops=1):
+    """One clock stands still for `stop` frames, after each 200. Returns the ticks that each frame took to be heard.
+
+    A frame's value is when it was spoken. Unless the speech `reaches` a stopped listener, the room withholds it.
+    """
+    suppressor, packer, decoded, waits = Suppressor(), Packer(), [], {}
+    buffer, number = JitterBuffer(lambda _number, frame: decoded.append(frame) or False), 0
+    for time in range(stops * (200 + stop) + 300):
+        still = time < stops * (200 + stop) and time % (200 + stop) >= 200
+        if not (still and who == "talker"):
+            for run in suppressor.push(number, 1000, time, talks(time)):
+                for packet in packer.push(run, size):
+                    if reaches or not still:
+                        buffer.push(Speech(packet.first % 4096, 1000, packet.frames, packet.lead, packet.last))
+            number += 1
+        for tick in range(4 * time, 4 * time + 4 * (not still or who == "talker")):
+            if buffer.tick() is Output.FRAME and decoded[-1] not in (None, LOST):
+                waits[decoded[-1]] = tick - 4 * decoded[-1]
+    return waits
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    who=st.sampled_from(["listener", "talker"]),
+    stop=st.integers(300, 13_000),
+    size=st.sampled_from([1, 4, 10]),
+    talks=st.sampled_from([spurts, always]),
+    reaches=st.booleans(),
+)
+@example("listener", 2750, 1, always, False)
+@example("listener", 2750, 1, always, True)
+@example("listener", 4096 - 20, 1, always, False)
+@example("listener", 2 * 4096, 10, spurts, True)
+@example("talker", 2750, 1, always, True)
+@example("talker", 4096, 4, spurts, True)
+def test_speech_is_prompt_after_either_clock_stops(who, stop, size, talks, reaches):
+    waits, resumed = stopped_call(who, stop, size, talks, reaches), 200 + stop
+    # Numbers that come back to just behind where they were look like repeats, for up to a second.
+    deaf = 25 if who == "listener" and not reaches and -stop % 4096 <= 100 else 0
+    spoken = [time for time in range(resumed + size + 4 + deaf, resumed + 280) if talks(time)]
+    assert [time for time in spoken if time not in waits] == []
+    assert max(waits[time] for time in spoken) <= 20 + 10 * size
+
+
+def test_a_talker_who_stops_again_and_again_is_not_taken_for_jitter():
+    waits = stopped_call("talker", 250, 1, lambda time: time % 450 < 90, stops=8)
+    assert max(waits.values()) <= 10
+    assert 8 * 450 + 20 in waits
+
+
+def test_a_packet_that_is_overtaken_or_repeated_is_not_taken_for_a_wrap():
+    decoded = []
+    buffer = JitterBuffer(lambda _number, frame: decoded.append(frame) or False)
+    for number in range(60):
+        for sent in {20: [], 35: [35, 20], 40: [40, 40, 30]}.get(number, [number]):
+            buffer.push(Speech((4064 + sent) % 4096, 1000, (sent,), last=sent == 59))
+        for _ in range(4 + 20 * (number == 59)):
+            buffer.tick()
+    assert [frame for frame in decoded if frame is not None] == [LOST if at == 20 else at for at in range(60)]
+    assert (buffer.played, buffer.concealed, buffer.shed, buffer.late) == (59, 1, 0, 3)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 999), size=st.sampled_from([1, 2, 10]), stall=st.integers(1, 300), lossy=st.booleans())
+def test_each_frame_counts_once_as_heard_or_not(seed, size, stall, lossy):
+    chance = random.Random(seed)
+
+    def transit(number):
+        if lossy and size == 1 and 20 < number < 900 and number % 10 == 0 and chance.random() < 0.5:
+            return None
+        return chance.randrange(6) + max(0, 4 * (200 + stall - number % 500)) * (number % 500 >= 200)
+
+    call = simulate(1100, transit, size, pause=lambda number: number % 10 >= 7)
+    assert call.buffer.played == len(call.delays)
+    assert call.buffer.concealed + call.buffer.shed == 1100 - len(call.delays)
 
 
 packets = st.builds(

@@ -143,6 +143,22 @@ def _jitter_cases(chance):
     yield "a flood", _arrivals(300, 10, always, lambda at: 1 - 4 * at)
     twice = _arrivals(20, 2, always, lambda at: 3)
     yield "every packet twice", {**twice, "arrivals": [arrival for arrival in twice["arrivals"] for _ in range(2)]}
+    for name, frames, ticks in (
+        ("a listener who stops for 110 s", 2750, 0),
+        ("a listener who stops for just under two wraps", 8150, 0),
+        ("a talker who stops for 9 s", 0, 900),
+        ("a silence of just under a wrap, for a listener who stops in it", 4090, 700),
+    ):
+        before, after = (_arrivals(60, 2, always, lambda at: 3, start) for start in (0, 60 + frames - frames % 4))
+        later = [[tick + 240 + ticks, packet] for tick, packet in after["arrivals"]]
+        yield name, {"ticks": 580 + ticks, "arrivals": before["arrivals"] + later}
+    yield (
+        "a listener who stops while packets come",
+        _arrivals(400, 4, spurts, lambda at: 3 - 4 * min(max(at - 20, 0), 300)),
+    )
+    swapped = _arrivals(40, 1, always, lambda at: 3)
+    swapped["arrivals"].insert(30, swapped["arrivals"].pop(15))
+    yield "a packet that is overtaken", swapped
 
 
 def _profile_cases(_chance):

@@ -4,10 +4,12 @@
 
 import { LOST } from "./packing.js";
 import { keepRecent } from "./recent.js";
-import { BLOCK_FRAMES, framesAhead, modulo } from "./talkspurts.js";
+import { BLOCK_FRAMES, FRAME_NUMBERS, modulo } from "./talkspurts.js";
 
 const [TICK_MS, FRAME_TICKS, SECOND] = [10, 4, 100];
-const MAX_FRAMES = 250;
+const MAX_SPAN = 150;
+const [MISORDER, MISORDER_TICKS] = [25, 6 * SECOND];
+const JUMP = 3 * SECOND;
 const [HISTORY_S, FLOOR_S, RARE_S] = [20, 3, 3];
 const DRIFT = 500;
 const FORGIVEN_FRAMES = 2;
@@ -38,7 +40,8 @@ class Transit {
     }
     const second = seconds.at(-1);
     second.best = Math.min(second.best, transit);
-    const floor = Math.min(...seconds.slice(-FLOOR_S).map((old) => old.best + Math.floor((now - old.start) / DRIFT)));
+    let floor = Math.min(...seconds.slice(-FLOOR_S).map((old) => old.best + Math.floor((now - old.start) / DRIFT)));
+    if (transit - floor > JUMP) for (const old of seconds) old.best = floor = transit;
     const blamed = this.#blamed ?? second;
     blamed.spread = Math.max(blamed.spread, transit - floor);
     this.#blamed = transit - floor > this.jitter + this.margin ? blamed : null;
@@ -68,7 +71,10 @@ export class JitterBuffer {
   #offset = null;
   #shedding = false;
   #deadline = null; // From this tick, shedding drops speech.
-  #heard = false;
+  #end = null; // The number after the newest frame's.
+  #arrived = 0; // The tick of the latest packet.
+  #overrun = null; // The tick in which speech last went stale.
+  #awaited = new Set(); // Frames that were guessed at, and have yet to come.
   #inPause = false;
 
   /** `decode(number, frame)` says whether the frame was a pause. LOST is concealed, and null is a guess. */
@@ -91,17 +97,28 @@ export class JitterBuffer {
   }
 
   push(speech) {
-    const expected = this.#heard ? Math.floor((this.#now - this.#transit.latest) / FRAME_TICKS) : speech.first;
-    const [first, count] = [expected + framesAhead(speech.first, expected), speech.frames.length];
+    const [first, count] = [this.#unwrap(speech), speech.frames.length];
     if (!speech.lead) this.#transit.observe(this.#now, first, count, speech.last);
-    else if (!this.#heard) this.#transit.latest = this.#now - FRAME_TICKS * (first + count);
-    this.#heard = true;
     speech.frames.forEach((frame, index) => {
       const number = first + index;
-      if (this.#frames.has(number) || (this.#next !== null && number < this.#next)) this.late++;
-      else this.#frames.set(number, { frame, lead: speech.lead, last: speech.last && index === count - 1 });
+      if (this.#frames.has(number) || (this.#next !== null && number < this.#next)) {
+        this.late++;
+      } else {
+        if (this.#awaited.delete(number)) this.late++;
+        this.#frames.set(number, { frame, lead: speech.lead, last: speech.last && index === count - 1 });
+      }
     });
-    for (; this.#frames.size > MAX_FRAMES; this.shed++) this.#frames.delete(this.#head);
+    if (first - this.#head > MAX_SPAN) {
+      this.#overrun = this.#now;
+      this.#stop();
+    }
+    if (this.#overrun !== this.#now) return;
+    const fresh = speech.last ? first + count : first - modulo(first, BLOCK_FRAMES);
+    for (const number of this.#frames.keys()) {
+      if (number >= fresh) continue;
+      this.#frames.delete(number);
+      this.shed++;
+    }
   }
 
   /** What the next 10 ms hold: "frame" (the start of the last one decoded), "more" of it, or "noise". */
@@ -117,6 +134,17 @@ export class JitterBuffer {
     }
     this.#now++;
     return output;
+  }
+
+  /** The first frame's number, counted on from the newest. */
+  #unwrap(speech) {
+    let end = speech.first + speech.frames.length;
+    if (this.#end !== null) {
+      const least = this.#now - this.#arrived < MISORDER_TICKS ? this.#end - MISORDER : this.#end + 1;
+      end = least + modulo(end - least, FRAME_NUMBERS);
+    }
+    [this.#end, this.#arrived] = [Math.max(end, this.#end ?? 0), this.#now];
+    return end - speech.frames.length;
   }
 
   /** Begins a talkspurt, if its time has come. */
@@ -137,6 +165,8 @@ export class JitterBuffer {
         continue;
       }
       if (!overdue) [this.#shedding, this.#deadline] = [false, null];
+      this.concealed += [...this.#awaited].filter((number) => number < head).length;
+      this.#awaited.clear();
       this.talking = true;
       this.#guesses = 0;
       await this.#play(head);
@@ -157,8 +187,7 @@ export class JitterBuffer {
   async #goOn() {
     if (!this.#frames.size && this.#guesses < MAX_GUESSES) {
       await this.#decode(this.#next + this.#guesses, null);
-      this.#guesses++;
-      this.concealed++;
+      this.#awaited.add(this.#next + this.#guesses++);
       return true;
     }
     if (this.#head - this.#next > MAX_GUESSES) {
@@ -168,12 +197,11 @@ export class JitterBuffer {
     let number = this.#next;
     const guesses = this.#guesses;
     this.#guesses = 0;
+    this.#awaited.clear();
     const forgiven = guesses <= FORGIVEN_FRAMES && this.#shortfall + FRAME_TICKS * guesses <= FRAME_TICKS;
     for (let guess = 0; guess < guesses; guess++) {
-      if (this.#frames.has(number)) {
-        if (!(forgiven && this.#canPass(number, 1))) break;
-        this.late++;
-      }
+      if (this.#frames.has(number) && !(forgiven && this.#canPass(number, 1))) break;
+      this.concealed++;
       await this.#take(number++);
     }
     await this.#play(number);

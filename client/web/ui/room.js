@@ -30,14 +30,14 @@ function showFigures({ sent, received, loss, counts, delayMs, roundTripMs }, dev
   for (const [id, { bitsPerSecond, bytes }] of [["#sending", sent], ["#receiving", received]]) {
     showFigure(id, `${(bitsPerSecond / 1000).toFixed(1)} kbit/s`, `${formatBytes(bytes)} with headers`);
   }
-  showFigure("#loss", `${(100 * loss).toFixed(1)} %`, `${counts.concealed} concealed, ${counts.unsent} unsent`);
+  showFigure("#loss", `${(100 * loss).toFixed(1)} %`, `${counts.concealed + counts.shed} unheard, ${counts.unsent} unsent`);
   if (delayMs === null) return showFigure("#delay", "–", "");
   showFigure("#delay", `${10 * Math.round((delayMs + deviceMs) / 10)} ms`, `round trip ${Math.round(roundTripMs)} ms`);
 }
 
 export function clearRoom(self) {
   const idle = { bytes: 0, bitsPerSecond: 0 };
-  const counts = { concealed: 0, unsent: 0 };
+  const counts = { concealed: 0, shed: 0, unsent: 0 };
   figuresAt = 0;
   showRoom({ state: "joining", people: [], sent: idle, received: idle, loss: 0, counts, delayMs: null }, self, 0);
 }

@@ -106,6 +106,7 @@ export class Call {
     const now = performance.now();
     keepRecent(this.#history, { ...counts, now, busyMs: this.#codec.busyMs }, REMEMBERED_REPORTS);
     const since = (name) => this.#history.at(-1)[name] - this.#history[0][name];
+    const unheard = since("concealed") + since("shed");
     const { frame_samples: frame, lag_samples: lag } = this.#codec.manifest;
     const ownMs = (1000 * (frame + lag + queued)) / SAMPLE_RATE + RESAMPLING_MS + bufferMs;
     this.#tell("call", {
@@ -116,7 +117,7 @@ export class Call {
       profile: this.#profile.name,
       sent: { bytes: sent.bytes, bitsPerSecond: sent.bitsPerSecond(now) },
       received: { bytes: received.bytes, bitsPerSecond: received.bitsPerSecond(now) },
-      loss: since("concealed") / (since("played") + since("concealed") || 1),
+      loss: unheard / (since("played") + unheard || 1),
       roundTripMs,
       // Half a round trip to the room, and as much again for a talker whose link is taken to be like ours.
       delayMs: roundTripMs === null ? null : ownMs + roundTripMs,

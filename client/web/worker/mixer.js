@@ -10,8 +10,8 @@ const MAX_WAITING_PACKETS = 512;
 export class Mixer {
   /** By seat. */
   callers = new Map();
-  /** Frames, of all talkers so far. `overflowed` ones came while no sound was being played. */
-  counts = { played: 0, concealed: 0, late: 0, shed: 0, overflowed: 0 };
+  /** Frames, of all talkers so far. Those that overflow while no sound is being played are shed. */
+  counts = { played: 0, concealed: 0, late: 0, shed: 0 };
   #codec;
   #leaving = [];
   #waiting = [];
@@ -37,7 +37,7 @@ export class Mixer {
     if (type === "voice" && caller) {
       // A jitter buffer takes packets only between ticks.
       this.#waiting.push([caller.playout.buffer, fields]);
-      if (this.#waiting.length > MAX_WAITING_PACKETS) this.counts.overflowed += this.#waiting.shift()[1].frames.length;
+      if (this.#waiting.length > MAX_WAITING_PACKETS) this.counts.shed += this.#waiting.shift()[1].frames.length;
     } else if (type === "caller" && caller?.session === fields.session) {
       Object.assign(caller, { name: fields.name, muted: fields.muted });
     } else if (type === "caller") {
