@@ -24,37 +24,48 @@ _BURST_FRAMES, _FRAMES_A_SECOND = 125, 30
 
 
 class Outbox:
-    """What waits for one listener's socket. A newer notice replaces an older one on the same subject."""
+    """What waits for one listener's socket. A newer notice replaces an older one on the same subject.
+
+    Notices overtake packets, but never so that a packet would come while its talker does not seem to have the seat.
+    """
 
     def __init__(self, wake: Callable[[], None], record: Record) -> None:
         self._wake, self.record = wake, record
         self._notices: dict[int | str, Control] = {}
-        self._packets: list[tuple[int, Speech]] = []
+        self._packets: list[tuple[Caller, Speech]] = []
+        self._callers: dict[int, Caller] = {}  # The latest in each seat.
+        self._told: dict[int, str] = {}  # The session that the listener last heard of in each seat.
 
     def notify(self, subject: int | str, message: Control) -> None:
+        if isinstance(message, Caller):
+            self._callers[message.seat] = message
         self._notices[subject] = message
         self._wake()
 
     def send(self, seat: int, speech: Speech) -> None:
         if len(self._packets) == MAX_WAITING_PACKETS:
             self.record.slow_listener += len(self._packets.pop(0)[1].frames)
-        self._packets.append((seat, speech))
+        self._packets.append((self._callers[seat], speech))
         self._wake()
-
-    def forget(self, seat: int) -> None:
-        """Notices overtake packets, so a seat's old packets must not follow the news of its next caller."""
-        self._packets = [packet for packet in self._packets if packet[0] != seat]
 
     def take(self, layout: Layout) -> bytes | None:
         """The next message, ready for the wire."""
-        # That a caller has left is told only after their last words.
         for subject, notice in self._notices.items():
-            if not isinstance(notice, Left) or all(seat != subject for seat, _ in self._packets):
-                return serialise(self._notices.pop(subject))
+            session = notice.session if isinstance(notice, Caller) else None
+            if all(talker.seat != subject or talker.session == session for talker, _ in self._packets):
+                return self._tell(self._notices.pop(subject))
         if not self._packets:
             return None
-        seat, speech = self._packets.pop(0)
-        return _voice_bytes(speech, seat, layout)
+        talker, speech = self._packets[0]
+        if self._told.get(talker.seat) != talker.session:  # They came and went while the socket was full.
+            return self._tell(talker)
+        del self._packets[0]
+        return _voice_bytes(speech, talker.seat, layout)
+
+    def _tell(self, notice: Control) -> bytes:
+        if isinstance(notice, Caller):
+            self._told[notice.seat] = notice.session
+        return serialise(notice)
 
 
 @functools.lru_cache(maxsize=SEATS)
@@ -104,7 +115,6 @@ class Room:
         member.caller = replace(member.caller, seat=seat)
         for other in self.members.values():
             member.outbox.notify(other.caller.seat, other.caller)
-            other.outbox.forget(seat)
             other.outbox.notify(seat, member.caller)
         if self._echo:
             member.outbox.notify(seat + 1, Caller(seat + 1, member.caller.session, "Echo", False))

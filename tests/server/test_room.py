@@ -1,6 +1,10 @@
 """A room's routing, with time as an argument."""
 
+import itertools
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from contextcodec.server.records import Kind, Record
 from contextcodec.server.room import MAX_WAITING_PACKETS, Member, Outbox, Room
@@ -13,12 +17,14 @@ from contextcodec.streaming.talkspurts import Speech, from_voice
 class Scene:
     def __init__(self, bundle):
         self.record, self.layout = Record(Kind.ROOM), Layout(bundle.manifest)
-        self.room = Room()
+        self.room, self._sessions = Room(), (f"session {number}" for number in itertools.count())
 
-    def enter(self, profile="fast"):
-        key = f"key {len(self.room.members)}"
+    def enter(self, profile="fast", key=None):
+        session = next(self._sessions)
         outbox = Outbox(lambda: None, self.record)
-        member = Member(key, Caller(0, key, "name", False), BY_NAME[profile], outbox, float("inf"), print)
+        member = Member(
+            key or session, Caller(0, session, "name", False), BY_NAME[profile], outbox, float("inf"), print
+        )
         self.room.enter(member)
         return member
 
@@ -28,8 +34,9 @@ class Scene:
                 speech = Speech(number, 500, (number,), last=last and number == numbers[-1])
                 self.room.speak(talker, speech, 0.04 * number)
 
-    def messages(self, member):
-        return [parse(data, self.layout.bitrates) for data in iter(lambda: member.outbox.take(self.layout), None)]
+    def messages(self, member, most=None):
+        waiting = itertools.islice(iter(lambda: member.outbox.take(self.layout), None), most)
+        return [parse(data, self.layout.bitrates) for data in waiting]
 
     def heard(self, member):
         """Each seat's packets, as their frames."""
@@ -118,4 +125,49 @@ def test_a_flood_of_updates_waits_as_one(scene):
     fidget, other = scene.enter(), scene.enter()
     for count in range(1000):
         scene.room.update(fidget, BY_NAME["fast"], muted=count % 2 == 1)
-    assert scene.messages(other) == [Caller(0, "key 0", "name", True)]
+    assert scene.messages(other) == [Caller(0, "session 0", "name", True)]
+
+
+@pytest.mark.parametrize("profile", ["fast", "thin"])
+def test_a_rejoin_keeps_the_words_that_wait_for_a_slow_listener(scene, profile):
+    talker, slow = scene.enter(), scene.enter(profile)
+    scene.messages(slow)
+    scene.speak(range(13), talker)
+    again = scene.enter(key=talker.key)
+    scene.speak(range(13, 16), again, last=True)
+    assert said_by(scene, slow, {0: talker.caller.session}) == {
+        talker.caller.session: list(range(13)),
+        again.caller.session: [13, 14, 15],
+    }
+
+
+@given(st.lists(st.sampled_from(["speak", "mute", "leave", "read"]), max_size=50))
+def test_every_frame_comes_under_its_own_talker_however_the_seat_changes_hands(bundle, steps):
+    scene, said, heard, seats, talker = Scene(bundle), {}, {}, {}, None
+    slow = scene.enter()
+    for number, step in enumerate(steps):
+        talker = talker or scene.enter()
+        if step == "speak":
+            scene.speak([number], talker)
+            said.setdefault(talker.caller.session, []).append(number)
+        elif step == "mute":
+            scene.room.update(talker, talker.profile, not talker.caller.muted)
+        elif step == "leave":
+            talker = scene.room.leave(talker)
+        else:
+            said_by(scene, slow, seats, heard, most=1)
+    assert said_by(scene, slow, seats, heard) == said
+    assert seats == ({1: talker.caller.session} if talker else {})
+
+
+def said_by(scene, listener, seats, heard=None, most=None):
+    """Each session's frames, as a client would assign them. `seats` has the session in each seat."""
+    heard = {} if heard is None else heard
+    for message in scene.messages(listener, most):
+        if isinstance(message, Voice):
+            heard.setdefault(seats.get(message.seat), []).extend(from_voice(message, scene.layout).frames)
+        elif isinstance(message, Caller):
+            seats[message.seat] = message.session
+        else:
+            seats.pop(message.seat, None)
+    return heard
