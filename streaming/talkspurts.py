@@ -49,8 +49,8 @@ class Packer:
     def push(self, speech: Speech, size: int) -> list[Speech]:
         """The packets that are now complete: those of `size` frames or more, and any that cannot grow."""
         packets, held = [], self._held
-        if held and _continues(held, speech):
-            speech = replace(speech, first=held.first, frames=held.frames + speech.frames)
+        if held and (both := join(held, speech)):
+            speech = both
         elif held:
             packets.append(held)
         self._held = None
@@ -66,9 +66,14 @@ class Packer:
         return [replace(held, last=True)] if held else []
 
 
-def _continues(held: Speech, speech: Speech) -> bool:
-    return (
-        frames_ahead(speech.first, held.first) == len(held.frames)
-        and speech.bitrate == held.bitrate
-        and len(held.frames) + len(speech.frames) <= MAX_PACKET_FRAMES
-    )
+def join(earlier: Speech, later: Speech) -> Speech | None:
+    """The two as one packet, if they can be."""
+    frames = earlier.frames + later.frames
+    if (
+        frames_ahead(later.first, earlier.first) != len(earlier.frames)
+        or earlier.last
+        or earlier.bitrate != later.bitrate
+        or len(frames) > MAX_PACKET_FRAMES
+    ):
+        return None
+    return Speech(earlier.first, later.bitrate, frames, later.lead, later.last)

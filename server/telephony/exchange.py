@@ -52,6 +52,7 @@ class Exchange:
             encoded = self.media.capture()
             for trunk in self.trunks.values():
                 trunk.flush(self.media.frames)
+            self.switch.end_played()
         for call in list(self.switch.calls)[self._ticks % _REVIEW_TICKS :: _REVIEW_TICKS]:
             self.switch.review(call)
         return encoded, decoded

@@ -25,6 +25,11 @@ class Inlet:
         self._heard: Pcm = np.zeros(0, np.int16)
         self._guessed = 0  # Samples since `_heard`.
 
+    @property
+    def unread_frames(self) -> int:
+        waiting = max(self._end - self._head, 0) + self._priming * (FRAME_PACKETS * self._packet + self._margin)
+        return -(-waiting // (FRAME_PACKETS * self._packet))
+
     def append(self, payload: bytes) -> None:
         """The next piece of a stream that loses and reorders nothing."""
         self.push(self._end - self._shift, payload)

@@ -89,6 +89,11 @@ class KeyWriter:
         self._held = False  # Whether the newest key is still down.
         self._ticks = self._gap = 0
 
+    @property
+    def busy(self) -> bool:
+        """Whether a finished press has yet to be sent in full."""
+        return len(self._waiting) > self._held
+
     def put(self, key: str) -> None:
         self._held = bool(key) and len(self._waiting) < _MAX_WAITING
         if self._held:

@@ -6,7 +6,7 @@ import numpy as np
 
 from contextcodec.server.telephony.formats import Pcm
 from contextcodec.server.telephony.keypad import KeyReader, KeyWriter
-from contextcodec.server.telephony.legs import Leg
+from contextcodec.server.telephony.legs import NEVER_FULL, Leg
 from contextcodec.server.telephony.signals import Key, Signal, Vacate
 from contextcodec.server.telephony.tones import key_tone
 from contextcodec.streaming.arrays import Audio
@@ -15,7 +15,6 @@ from contextcodec.streaming.suppression import Detector, Suppressor
 from contextcodec.streaming.talkspurts import Packer, Speech
 
 PACKET_SAMPLES = 320
-_NEVER_FULL = 1000
 
 
 class Line(Leg):
@@ -27,11 +26,21 @@ class Line(Leg):
     def __init__(self) -> None:
         self.keys_in, self.keys_out = KeyReader(lambda key: self.tell(Key(key))), KeyWriter()
         self.suppressor, self._detector, self._packer = Suppressor(), Detector(), Packer()
+        self.leaving = False
+        """Its frames are kept for `flush`."""
 
     @property
     @abstractmethod
     def rate(self) -> int:
         """Of the samples that `write` takes."""
+
+    @property
+    def playing(self) -> bool:
+        return not self.mixer.drained or self.keys_out.busy
+
+    @abstractmethod
+    def unread_frames(self) -> int:
+        """How many more times `read` gives audio that has already come."""
 
     @abstractmethod
     def read(self) -> Pcm:
@@ -58,15 +67,20 @@ class Line(Leg):
         return key_tone(stroke.key, (stroke.ticks - 1) * PACKET_SAMPLES, PACKET_SAMPLES)
 
     def encoded(self, number: int, bitrate: int, frame: int, levels: tuple[float, float]) -> None:
-        """Frames are numbered alike on all lines, and so all lines finish a packet at the same tick."""
         runs = self.suppressor.push(number, bitrate, frame, self._detector.is_speech(levels))
         if not runs or not self.call:
             return
-        size = self.call.other(self).packet_frames
+        listener = self.call.other(self)
         if runs[0].lead:
             runs[:1] = (
                 Speech(at, bitrate, (lead,), lead=True) for at, lead in enumerate(runs[0].frames, runs[0].first)
             )
         for run in runs:
-            for packet in self._packer.push(run, _NEVER_FULL if (run.first + 1) % size else 1):
+            for packet in self._packer.push(run, NEVER_FULL if self.leaving else listener.full_at(run.first)):
                 self.say(0, packet)
+
+    def flush(self) -> None:
+        """End the talkspurt, and any press of a key."""
+        for packet in self._packer.flush():
+            self.say(0, packet)
+        self.keys_in.lift()

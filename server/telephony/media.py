@@ -67,6 +67,14 @@ class Media:
         self._widen.history[row] = self._narrow.history[row] = self._tone_history[row] = 0
         line.mixer = Mixer(self._decoders)
 
+    def finish(self, line: Line) -> None:
+        """Pass on what a line that has hung up said last, ahead of the clock."""
+        line.leaving = True
+        if (unread := line.unread_frames()) or line.suppressor.talking:
+            for ahead in range(unread + 1):  # One more, for the codec's look-ahead.
+                self._encode([line], self.frames + ahead)
+        line.flush()
+
     def leave(self, line: Line) -> None:
         self._encoders.close(self.rows.pop(line))
         line.mixer.close()
@@ -95,9 +103,10 @@ class Media:
     def capture(self) -> int:
         """Read 40 ms from every line, and pass its frame on. Returns the count of frames encoded."""
         number, self.frames = self.frames, self.frames + 1
-        if not self.rows:
-            return 0
-        lines, rows = list(self.rows), np.array(list(self.rows.values()), np.int32)
+        return self._encode(list(self.rows), number) if self.rows else 0
+
+    def _encode(self, lines: list[Line], number: int) -> int:
+        rows = np.array([self.rows[line] for line in lines], np.int32)
         pieces, audio = [line.read() for line in lines], np.empty((len(lines), _FRAME_SAMPLES), np.float32)
         for size in {len(piece) for piece in pieces}:
             places = [at for at, piece in enumerate(pieces) if len(piece) == size]

@@ -27,6 +27,9 @@ class StreamedLine(Line):
             self.keys_in.press(key)
             self.keys_in.lift()
 
+    def unread_frames(self) -> int:
+        return self.inlet.unread_frames
+
     def read(self) -> Pcm:
         return self.inlet.read(quiet=not self.suppressor.talking)
 

@@ -1,6 +1,7 @@
 """Connects each call along its route, within the call limit, and accounts for it."""
 
 import dataclasses
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from contextcodec.server.telephony.trunk import FRAME_MS
 from contextcodec.streaming.protocol import Report
 
 RING_S = 180
+LAST_WORDS_S = 10
+"""The most that a hang-up waits for the other leg to play what it holds."""
 _LOOK_AHEAD_MS = 20
 _CLOSES = {
     signals.FULL: "busy",
@@ -37,6 +40,7 @@ class _Account:
     record: Record
     details: dict[str, str]
     placed_at: float
+    hung_up_at: float = math.inf
     reported: Counter[str] = field(default_factory=Counter)
 
 
@@ -62,7 +66,7 @@ class Switch:
             caller.take(error.why)
             caller.release()
             return
-        call = Call(caller, callee, self._on_end)
+        call = Call(caller, callee, self._on_leave, self._on_end)
         self.calls[call] = account
         for line in _lines(call):
             self._media.join(line)
@@ -76,6 +80,14 @@ class Switch:
         self._report(call, account)
         if not call.answered and self.now - account.placed_at > RING_S:
             call.end(signals.NO_ANSWER)
+
+    def end_played(self) -> None:
+        """End the calls whose last words have been sent to their line."""
+        for call, account in list(self.calls.items()):
+            if call.ending:
+                account.hung_up_at = min(account.hung_up_at, self.now)
+                if not call.playing or self.now - account.hung_up_at > LAST_WORDS_S:
+                    call.end(call.ending)
 
     def end_all(self, why: HangUp) -> None:
         for call in list(self.calls):
@@ -99,11 +111,15 @@ class Switch:
             report = Report(0, delay_ms, new["played"], new["concealed"], new["late"], new["shed"])
             self._monitor.playout(account.record, report)
 
+    def _on_leave(self, leg: Leg) -> None:
+        if isinstance(leg, Line):
+            if leg.call and not leg.call.ending:
+                self._media.finish(leg)
+            self._media.leave(leg)
+
     def _on_end(self, call: Call, why: HangUp) -> None:
         account = self.calls.pop(call)
         self._report(call, account)
-        for line in _lines(call):
-            self._media.leave(line)
         self._log(account, why, call.answered)
 
     def _log(self, account: _Account, why: HangUp, answered: bool) -> None:

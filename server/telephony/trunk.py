@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from contextcodec.server.records import Kind, Record
 from contextcodec.server.telephony import config, signals
-from contextcodec.server.telephony.legs import Leg
-from contextcodec.server.telephony.signals import Dial, RefusedError, Signal
+from contextcodec.server.telephony.legs import NEVER_FULL, Leg
+from contextcodec.server.telephony.signals import Dial, HangUp, RefusedError, Signal, Vacate
 from contextcodec.server.telephony.trunk_wire import (
     CHANNELS,
     SPEECH,
@@ -17,25 +17,60 @@ from contextcodec.server.telephony.trunk_wire import (
     unpack_speech,
 )
 from contextcodec.streaming.packing import Layout
-from contextcodec.streaming.talkspurts import Speech
+from contextcodec.streaming.talkspurts import Speech, join
 
 FRAME_MS = 40
 
 
 class Channel(Leg):
+    """Speech waits here for the trunk's next message.
+
+    A jitter buffer tells from a packet's length how long the next will take. So however a seat's frames came, as from a
+    room or another trunk, those that cross together cross as one packet.
+    """
+
     def __init__(self, trunk: "Trunk", number: int) -> None:
         self._trunk, self._number = trunk, number
+        self._waiting: dict[int, list[Speech]] = {}
+        self._begun: set[int] = set()  # The seats whose stream is past its first packet.
         trunk.channels[number] = self
 
     @property
     def packet_frames(self) -> int:
         return self._trunk.packet_frames
 
+    def full_at(self, number: int) -> int:
+        """Frames are numbered alike on all lines, and so all lines finish a packet just before the trunk's message."""
+        return NEVER_FULL if (number + 1) % self.packet_frames else 1
+
     def take(self, signal: Signal) -> None:
+        if isinstance(signal, Vacate):
+            self._trunk.send_speech(self._pop(signal.seat))
+            self._begun.discard(signal.seat)
+        elif isinstance(signal, HangUp):
+            self._trunk.send_speech([spoken for seat in list(self._waiting) for spoken in self._pop(seat)])
         self._trunk.send(pack_signal(self._number, signal))
 
     def hear(self, seat: int, speech: Speech) -> None:
-        self._trunk.spoken.append((self._number, seat, speech))
+        packets = self._waiting.setdefault(seat, [])
+        if packets and packets[-1].lead == speech.lead and (both := join(packets[-1], speech)):
+            packets[-1] = both
+        else:
+            packets.append(speech)
+
+    def due(self) -> list[Spoken]:
+        """What goes in the next message. A stream's first packet waits one turn if it is short."""
+        spoken = []
+        for seat, packets in list(self._waiting.items()):
+            if seat not in self._begun and not (newest := packets[-1]).lead:
+                self._begun.add(seat)
+                if len(newest.frames) < self.packet_frames and not newest.last:
+                    continue
+            spoken += self._pop(seat)
+        return spoken
+
+    def _pop(self, seat: int) -> list[Spoken]:
+        return [(self._number, seat, speech) for speech in self._waiting.pop(seat, ())]
 
     def release(self) -> None:
         del self._trunk.channels[self._number]
@@ -45,8 +80,6 @@ class Trunk:
     def __init__(self, settings: config.Trunk, layout: Layout, place: Callable[[Leg, Dial], None]) -> None:
         self.settings, self.packet_frames = settings, settings.packet_ms // FRAME_MS
         self.channels: dict[int, Channel] = {}
-        self.spoken: list[Spoken] = []
-        """What waits for the next `flush`."""
         self.behind = False
         """The link has a backlog. Speech could only arrive stale, and another call would make it worse."""
         self.record = Record(Kind.TRUNK)
@@ -64,7 +97,7 @@ class Trunk:
         self._send, self.behind, self.record = send, False, Record(Kind.TRUNK)
 
     def down(self) -> None:
-        self._send, self.spoken = None, []
+        self._send = None
         while self.channels:
             next(iter(self.channels.values())).tell(signals.TRUNK_DOWN)
 
@@ -81,12 +114,13 @@ class Trunk:
 
     def flush(self, frames: int) -> None:
         """Call it when `frames` have been encoded. If they end a packet, all calls' speech leaves as one message."""
-        if frames % self.packet_frames or not self.spoken:
-            return
-        spoken, self.spoken = self.spoken, []
+        if frames % self.packet_frames == 0:
+            self.send_speech([spoken for channel in self.channels.values() for spoken in channel.due()])
+
+    def send_speech(self, spoken: list[Spoken]) -> None:
         if self.behind:
             self.record.lost += sum(len(speech.frames) for _, _, speech in spoken)
-        else:
+        elif spoken:
             data, payload_bytes = pack_speech(spoken, self._layout)
             self.record.payload_out += payload_bytes
             self.send(data)

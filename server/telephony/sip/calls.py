@@ -88,6 +88,10 @@ class SipLine(Line):
     def rate(self) -> int:
         return self._stream.sender.codec.rate
 
+    def unread_frames(self) -> int:
+        self._stream.poll()
+        return self._stream.receiver.inlet.unread_frames
+
     def read(self) -> Pcm:
         if self._stream.poll() or not self._answered:
             self._heard_at, self._spoken_to = self._transactions.now, False
