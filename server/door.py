@@ -85,8 +85,8 @@ class Door:
             self._visits.remove(visit)
         moved = visit.asked_to_move and code in (Close.DONE, Close.REPLACED, Close.VANISHED)
         outcome = "moved" if moved else code.name.lower()
-        self._monitor.end(record, outcome)
-        log_call(record, outcome, reason, client=visit.client)
+        admitted = self._monitor.end(record, outcome)
+        log_call(record, outcome, reason, admitted=admitted, client=visit.client)
         await visit.link.close(code, reason)
 
     async def greeting(self, visit: Visit, kind: type[Greeting]) -> Greeting:

@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from contextcodec import __version__
+from contextcodec.server.logs import dropped_lines
 from contextcodec.server.monitor import Monitor
 from contextcodec.server.records import Kind
 
@@ -59,6 +60,7 @@ class _Collector(Collector):
         withheld = {name: getattr(totals, name) for name in ("too_fast", "slow_listener", "talker_limit")}
         yield _counters("withheld_frames", "Frames that a room did not pass on", "reason", withheld)
         yield _counter("throttles", "Times that a socket went unread for sending too many messages", totals.throttles)
+        yield _counters("dropped_log_lines", "Lines that were left out of the log", "reason", dropped_lines())
         wire, payload = {"in": totals.wire_in, "out": totals.wire_out}, {"in": totals.payload_in}
         yield _counters("wire_bytes", "Messages, with estimated WebSocket, TCP and IP headers", "direction", wire)
         yield _counters("payload_bytes", "Frames and samples", "direction", payload | {"out": totals.payload_out})

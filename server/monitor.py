@@ -39,11 +39,13 @@ class Monitor:
         """The call has begun."""
         self.calls.add(record)
 
-    def end(self, record: Record, reason: str) -> None:
-        """The call is over, or was refused. `reason` comes from a fixed set, since it becomes a label."""
+    def end(self, record: Record, reason: str) -> bool:
+        """The call is over, or with False was refused. `reason` comes from a fixed set, since it becomes a label."""
+        admitted = record in self.calls
         self.calls.discard(record)
         self.closes[reason] += 1
         self._past = _total([self._past, record.counts()])
+        return admitted
 
     def step(self, started: float, ended: float, arrivals: Sequence[float], encoded: int = 0, decoded: int = 0) -> None:
         """One step of the engine. Times are `time.perf_counter`'s.

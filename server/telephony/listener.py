@@ -2,7 +2,6 @@
 
 import logging
 import ssl
-import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from http import HTTPStatus
@@ -11,7 +10,6 @@ from websockets import Request, Response, Subprotocol
 from websockets.asyncio.server import Server, ServerConnection, serve
 
 from contextcodec.server.telephony import config, twilio
-from contextcodec.server.telephony.complaints import Complaints
 from contextcodec.server.telephony.switch import Switch
 from contextcodec.server.telephony.trunk_socket import (
     CLOSE_TIMEOUT_S,
@@ -23,6 +21,7 @@ from contextcodec.server.telephony.trunk_socket import (
 from contextcodec.server.telephony.trunk_wire import SUBPROTOCOL
 from contextcodec.streaming.errors import CodecError
 
+logger = logging.getLogger("contextcodec.gateway")
 _quiet = logging.getLogger("contextcodec.gateway.websockets")
 _quiet.setLevel(logging.ERROR)
 _quiet.addFilter(lambda record: record.msg != "opening handshake failed")  # Any port scan would write a traceback.
@@ -42,8 +41,6 @@ def _tls(settings: config.WebSockets) -> ssl.SSLContext | None:
 async def listen(
     settings: config.WebSockets, trunks: Sequence[TrunkSocket], accounts: Mapping[str, config.Twilio], switch: Switch
 ) -> Server:
-    complaints = Complaints()
-
     def trunk_for(request: Request) -> TrunkSocket | None:
         return next((trunk for trunk in trunks if request.path.endswith(PATH) and trunk.is_for(request)), None)
 
@@ -55,9 +52,7 @@ async def listen(
 
     def check(socket: ServerConnection, request: Request) -> Response | None:
         if not handler_for(request):
-            complaints.add(
-                time.monotonic(), "refused %s: a wrong trunk secret or Twilio signature", socket.remote_address[0]
-            )
+            logger.warning("refused %s: a wrong trunk secret or Twilio signature", socket.remote_address[0])
             return socket.respond(HTTPStatus.FORBIDDEN, "the secret or the signature is wrong")
         return trunk.refusal(socket, request) if (trunk := trunk_for(request)) else None
 

@@ -124,8 +124,8 @@ class Switch:
 
     def _log(self, account: _Account, why: HangUp, answered: bool) -> None:
         close = _CLOSES.get(why, _DONE if answered else _UNANSWERED)
-        self._monitor.end(account.record, close)
-        log_call(account.record, close, why.text, **account.details)
+        admitted = self._monitor.end(account.record, close)
+        log_call(account.record, close, why.text, admitted=admitted, **account.details)
 
 
 def _lines(call: Call) -> list[Line]:

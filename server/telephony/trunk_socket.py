@@ -122,7 +122,7 @@ class TrunkSocket:
             finally:
                 self._trunk.down()
                 self._monitor.end(record, why.code.name.lower())
-                log_call(record, why.code.name.lower(), str(why), trunk=self._name)
+                log_call(record, why.code.name.lower(), str(why), admitted=True, trunk=self._name)
 
     async def _read(self, socket: Connection) -> NoReturn:
         while True:

@@ -1,11 +1,11 @@
 """Sorts SIP datagrams: to a transaction, to a call, or to a new call."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping
 
 from contextcodec.server.telephony import signals
 from contextcodec.server.telephony.addresses import Address
-from contextcodec.server.telephony.complaints import Complaints
 from contextcodec.server.telephony.config import SipPeer
 from contextcodec.server.telephony.legs import Leg, new_dial
 from contextcodec.server.telephony.signals import MAX_HOPS, NUMBER, Dial, RefusedError
@@ -14,6 +14,8 @@ from contextcodec.server.telephony.sip.dialog import new_tag
 from contextcodec.server.telephony.sip.message import Headers, MalformedError, Message, parse, response_to, user_of
 from contextcodec.server.telephony.sip.stream import Port
 from contextcodec.server.telephony.sip.transactions import Send, Transactions
+
+logger = logging.getLogger("contextcodec.gateway")
 
 _METHODS = ALLOW[1].split(", ")
 _ACCEPT = ("Accept", "application/sdp")
@@ -34,7 +36,6 @@ class Agent:
         self.endpoint = Endpoint(address, self.transactions, {})
         self._peers, self._open_port, self._place = peers, open_port, place
         self._names = {peer.address: name for name, peer in peers.items()}
-        self._complaints = Complaints()
 
     def originate(self, name: str) -> Leg:
         return Outgoing(self.endpoint, self._peers[name], self._open_port())
@@ -51,7 +52,7 @@ class Agent:
             message = parse(data)
         except MalformedError as error:
             if name and data.strip():  # Blank lines keep a NAT open.
-                self._complaints.add(now, "ignored a message from %s: %s", name, error)
+                logger.warning("ignored a message from %s: %s", name, error)
             return
         if message.status:
             if name:
@@ -61,7 +62,7 @@ class Agent:
         if name and not self.transactions.absorb(message):
             self._on_request(message, name, source)
         elif not name and message.method != "ACK":
-            self._complaints.add(now, "refused SIP from %s, which is no peer's address", source)
+            logger.warning("refused SIP from %s, which is no peer's address", source)
             self.transactions.send(bytes(response_to(message, 403, new_tag(), [])), source)
 
     def _on_request(self, request: Message, name: str, source: Address) -> None:
@@ -92,7 +93,7 @@ class Agent:
             try:
                 self._on_invite(request, name, source)
             except RefusedError as error:
-                self._complaints.add(self.transactions.now, "refused a call from %s: %s", name, error)
+                logger.warning("refused a call from %s: %s", name, error)
                 respond(error.why.status, reason(error.why))
 
     def _on_invite(self, invite: Message, name: str, source: Address) -> None:
@@ -104,7 +105,7 @@ class Agent:
             left = int(hops) if re.fullmatch("[0-9]{1,3}", hops) else MAX_HOPS
             self._place(line, name, new_dial(number, user_of(caller.uri), caller.name, left))
         else:
-            self._complaints.add(self.transactions.now, "refused a call from %s: %s", name, signals.NO_CODEC.text)
+            logger.warning("refused a call from %s: %s", name, signals.NO_CODEC.text)
 
 
 def _note_source(request: Message, source: Address) -> None:
