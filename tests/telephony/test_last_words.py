@@ -102,12 +102,14 @@ def test_a_phone_hears_all_that_a_leaver_said(bundle, far):
     assert room.at_phone() == {"played": 40}
 
 
-def test_a_seat_s_next_caller_is_heard_across_a_trunk(bundle):
+@pytest.mark.parametrize("wait_s", [0, 0.04])
+def test_a_seat_s_next_caller_is_heard_across_a_trunk(bundle, wait_s):
     room = Meeting(bundle)
-    room.talk(20, after=600)
+    room.run(wait_s)
+    room.talk(20, size=4, after=600)
     room.tell(Vacate(3))
     room.run(0.2)
-    room.talk(40)
+    room.talk(40, size=4)
     room.run(1)
     assert room.at_phone() == {"played": 60}
 
