@@ -1,6 +1,7 @@
 """Real gateways, SIPp and baresip as processes, for the tests and the benchmarks. Only loopback is assumed."""
 
 import json
+import os
 import socket
 import subprocess
 import time
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support import COMMAND, http_get
+from tests.support import SECRET as SERVER_SECRET
 
 LOOPBACK = "127.0.0.1"
 SECRET = "the-secret-of-a-trunk"
@@ -106,7 +108,8 @@ def two_sites(folder, *, top="", trunk="", host=LOOPBACK, prefixes=((), ())):
             path, log, rtp = folder / f"site{at}.toml", folder / f"site{at}.log", 20000 + 4000 * at
             numbers = {"sip": sip, "phone": phone, "dashboard": dashboard, "rtp": rtp, "last_rtp": rtp + 3999}
             path.write_text(_CONFIG.format(top=top, link=link, **numbers))
-            gateway = stack.enter_context(process([*prefix, *COMMAND, "gateway", path], log))
+            environment = os.environ | {"CONTEXTCODEC_SECRET": SERVER_SECRET}  # For the dashboard's token.
+            gateway = stack.enter_context(process([*prefix, *COMMAND, "gateway", path], log, env=environment))
             sites.append(Site(sip, phone, dashboard, log, gateway))
         wait_for(lambda: all(site.has_logged("trunk far is up") for site in sites), 120)
         yield sites
