@@ -9,10 +9,10 @@ from pathlib import Path
 
 from contextcodec.client.session import Session, connect, together
 from contextcodec.streaming.arrays import Audio
-from contextcodec.streaming.audio_files import AUDIO_SUFFIXES, read_audio, write_wav
+from contextcodec.streaming.audio_files import read_audio, write_wav
 from contextcodec.streaming.loss import Loss, random_loss
 from contextcodec.streaming.protocol import MAX_PACKET_FRAMES, Close, Mode, Packet, SessionError
-from contextcodec.streaming.tasks import Plan, Task
+from contextcodec.streaming.tasks import AUDIO, Plan, Task
 
 _BUSY_RETRIES, _BUSY_PAUSE_S = 5, 0.2
 _Connect = Callable[..., AbstractAsyncContextManager[Session]]
@@ -31,7 +31,7 @@ async def roundtrip_file(
     token: str | None = None,
 ) -> list[Path]:
     """As `contextcodec.roundtrip_file`, with the server doing the work. A folder opens many sessions at once."""
-    plan = Plan(source, target, AUDIO_SUFFIXES, ".wav")
+    plan = Plan(source, target, AUDIO, ".wav")
     open_session = functools.partial(connect, url, bitrate=bitrate, model_id=model_id, token=token)
     waiting, workers = deque(plan.tasks), min(len(plan.tasks), _FILES_AT_ONCE)
 

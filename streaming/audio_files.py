@@ -1,106 +1,60 @@
 """Reads audio as people save it, as mono at the codec's rate, and writes WAV. Both work in constant memory."""
 
-import os
+import itertools
 import wave
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
-import soundfile
-import soxr
 from numpy.typing import NDArray
 
 from contextcodec.streaming.arrays import Audio, sanitise, to_pcm
 from contextcodec.streaming.bundle import SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.ffmpeg import RAW_FORMATS, Block, check_length, decode, resample_pieces
 from contextcodec.streaming.storage import label, open_input, open_output
 
-READABLE_SUFFIXES = ".wav .wave .w64 .rf64 .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .caf .au .sph"
-OTHER_SUFFIXES = ".m4a .mp4 .aac .webm .wma .amr .3gp"
-AUDIO_SUFFIXES = frozenset(f"{READABLE_SUFFIXES} {OTHER_SUFFIXES}".split())
-"""What counts as audio in a folder. A kind that cannot be read is reported there, not passed over."""
+_SUFFIXES = (
+    ".wav .wave .w64 .rf64 .flac .ogg .oga .opus .spx .mp3 .mp2 .aif .aiff .aifc .caf .au .sph .m4a .m4b .mp4 .aac "
+    ".webm .weba .mka .wma .amr .awb .3gp .3ga .ac3 .ape .wv .dss .ds2 .silk .raw .pcm .vox .g726 .ilbc"
+)
+AUDIO_SUFFIXES = frozenset([*_SUFFIXES.split(), *RAW_FORMATS])
+"""Names that promise audio. In a folder, such a file that cannot be read is reported, not passed over."""
 
 MIN_RATE, MAX_RATE = 4000, 384000
-MAX_HOURS = 24
-_CONVERT = "convert it with `ffmpeg -i IN OUT.wav`"
-_TAG_BYTES = 2048
-_UNKNOWN_LENGTH = 2**63 - 1
 _SMALL_OFFSET = 0.01
 """The encoder removes a DC offset, but would hear a larger one than this as a thump at each end of the file."""
 _STRAY_SHARE = 0.001
 """Up to this share of samples past full scale are glitches, and are clipped. More are the recording's level."""
 
 
-class _ForwardReader(soundfile.SoundFile):  # type: ignore[misc]
-    def seekable(self) -> bool:
-        """Stop soundfile seeking after each read, which breaks up MP3, and fails on FLAC that came from a pipe."""
-        return False
+class _Survey:
+    """Finds the channels' weights and the offset that give mono within full scale."""
 
+    def __init__(self) -> None:
+        self._count = 0
+        self._sums = self._covariance = np.zeros(1)
+        self._overloads = np.zeros(130, np.int64)  # How many samples need 0, 1, 2... halvings to be within full scale.
 
-class _Recording:
-    """An open audio file, which can be read any number of times."""
-
-    def __init__(self, file: IO[bytes], name: str) -> None:
-        self._descriptor, self.name = file.fileno(), name
-        with self._open() as reader:
-            self.rate: int = reader.samplerate
-            self.channels: int = reader.channels
-            if not MIN_RATE <= self.rate <= MAX_RATE:
-                raise CodecError(f"{name} is sampled at {self.rate} Hz; the limits are {MIN_RATE} and {MAX_RATE} Hz")
-            if reader.frames != _UNKNOWN_LENGTH:
-                self.check_length(reader.frames)
-
-    def check_length(self, samples: int) -> None:
-        if samples > MAX_HOURS * 3600 * self.rate:
-            raise CodecError(f"{self.name} is longer than the limit of {MAX_HOURS} hours")
-
-    def blocks(self) -> Iterator[Audio]:
-        """A second at a time, as [samples, channels], with silence for whatever is not a number."""
-        with self._open() as reader:
-            try:
-                while len(block := reader.read(self.rate, dtype="float32", always_2d=True)):
-                    block[~np.isfinite(block)] = 0
-                    yield block
-            except soundfile.LibsndfileError as error:
-                raise CodecError(f"{self.name} is damaged or cut short ({error.error_string})") from error
-            # libsndfile stops without a word after the first of joined files, and at its guess of an MP3's length.
-            unread = os.fstat(self._descriptor).st_size - os.lseek(self._descriptor, 0, os.SEEK_CUR)
-            if reader.format in ("MP3", "OGG") and unread > _TAG_BYTES:
-                raise CodecError(f"{self.name} does not state its full length, so its end would be lost; {_CONVERT}")
-
-    def _open(self) -> Any:
-        if not os.fstat(self._descriptor).st_size:
-            raise CodecError(f"{self.name} is empty")
-        os.lseek(self._descriptor, 0, os.SEEK_SET)
-        try:
-            # libsndfile closes the descriptor when it fails to open, whatever it is told. So it gets its own.
-            return _ForwardReader(os.dup(self._descriptor))
-        except soundfile.LibsndfileError as error:
-            raise CodecError(f"{self.name} is not WAV, FLAC, Ogg, Opus, MP3, AIFF or CAF audio; {_CONVERT}") from error
-
-
-def _survey(recording: _Recording) -> tuple[Audio, float]:
-    """Read the whole recording, to find the channels' weights and the offset that give mono within full scale."""
-    count, sums = 0, np.zeros(recording.channels)
-    covariance = np.zeros((recording.channels, recording.channels))
-    overloads = np.zeros(130, np.int64)  # How many samples need 0, 1, 2... halvings to come within full scale.
-    for block in recording.blocks():
-        count += len(block)
-        recording.check_length(count)
-        levels = np.abs(block)
-        overloads += np.bincount(np.ceil(np.log2(levels[levels > 1])).astype(np.intp), minlength=len(overloads))
-        channels = np.ascontiguousarray(np.clip(block, -1, 1).T, np.float64)
-        sums += channels.sum(axis=1)
+    def add(self, samples: Audio) -> None:
+        self._count += len(samples)
+        levels = np.abs(samples)
+        halvings = np.ceil(np.log2(levels[levels > 1])).astype(np.intp)
+        self._overloads += np.bincount(halvings, minlength=len(self._overloads))
+        channels = np.ascontiguousarray(np.clip(samples, -1, 1).T, np.float64)
+        self._sums = self._sums + channels.sum(axis=1)
         channels -= channels.mean(axis=1, keepdims=True)
-        covariance += np.einsum("as,bs->ab", channels, channels)
-    if not count:
-        raise CodecError(f"{recording.name} holds no audio")
-    halvings = np.count_nonzero(overloads[:0:-1].cumsum() > _STRAY_SHARE * count * recording.channels)
-    weights = _downmix(covariance) * 0.5**halvings
-    offset = float(weights @ sums / count)
-    return weights.astype(np.float32), offset if abs(offset) > _SMALL_OFFSET else 0
+        self._covariance = self._covariance + np.einsum("as,bs->ab", channels, channels)
+
+    def mix(self, blocks: Iterable[Block]) -> Iterator[Audio]:
+        halvings = np.count_nonzero(self._overloads[:0:-1].cumsum() > _STRAY_SHARE * self._count * len(self._sums))
+        weights = _downmix(self._covariance) * 0.5**halvings
+        offset = float(weights @ self._sums / self._count)
+        offset = offset if abs(offset) > _SMALL_OFFSET else 0
+        for block in blocks:
+            yield sanitise(np.einsum("sc,c->s", block.samples, weights.astype(np.float32)) - offset)
 
 
 def _downmix(covariance: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -116,27 +70,53 @@ def _downmix(covariance: NDArray[np.float64]) -> NDArray[np.float64]:
     return signs * scale
 
 
-def _mono(recording: _Recording, weights: Audio, offset: float) -> Iterator[Audio]:
-    blocks = (sanitise(np.einsum("sc,c->s", block, weights) - offset) for block in recording.blocks())
-    if recording.rate == SAMPLE_RATE:
-        yield from blocks
-        return
-    resampler, count = soxr.ResampleStream(recording.rate, SAMPLE_RATE, 1), 0
+def _rate_and_channels(block: Block) -> tuple[int, int]:
+    return block.rate, block.samples.shape[1]
+
+
+def _survey(blocks: Iterable[Block], name: str) -> dict[tuple[int, int], _Survey]:
+    """Read the whole recording, with a survey for each rate and number of channels that it has."""
+    surveys: dict[tuple[int, int], _Survey] = defaultdict(_Survey)
+    counts: dict[int, int] = defaultdict(int)
     for block in blocks:
-        piece = resampler.resample_chunk(block)
-        count += len(piece)
-        yield piece
-    tail = resampler.resample_chunk(np.zeros(0, np.float32), last=True)
-    # A recording shorter than one of our samples is still not empty.
-    yield tail if count or len(tail) else np.zeros(1, np.float32)
+        if not MIN_RATE <= block.rate <= MAX_RATE:
+            raise CodecError(f"{name} is sampled at {block.rate} Hz; the limits are {MIN_RATE} and {MAX_RATE} Hz")
+        counts[block.rate] += len(block.samples)
+        check_length(sum(count / rate for rate, count in counts.items()), name)
+        surveys[_rate_and_channels(block)].add(block.samples)
+    if not surveys:
+        raise CodecError(f"{name} holds no audio")
+    return surveys
+
+
+def _mono(blocks: Iterable[Block], surveys: dict[tuple[int, int], _Survey]) -> Iterator[Audio]:
+    for (rate, channels), run in itertools.groupby(blocks, _rate_and_channels):
+        yield from resample_pieces(surveys[rate, channels].mix(run), rate, SAMPLE_RATE)
 
 
 @contextmanager
 def read_audio(source: Path) -> Iterator[Iterator[Audio]]:
-    """The file as mono at 16 kHz, about a second at a time. It is checked to its end before the block is entered."""
-    with open_input(source) as file:
-        recording = _Recording(file, label(source))
-        yield _mono(recording, *_survey(recording))
+    """The file as mono at 16 kHz, up to a second at a time. It is checked to its end before the block is entered."""
+    name = label(source)
+    with (
+        open_input(source) as file,
+        closing(decode(file, name, source.suffix)) as first_pass,
+        closing(decode(file, name, source.suffix)) as second_pass,
+    ):
+        yield _mono(second_pass, _survey(first_pass, name))
+
+
+def is_audio(path: Path) -> bool:
+    """Whether a file in a folder is meant as audio: its suffix says so, or its first two blocks can be decoded."""
+    if path.suffix.lower() in AUDIO_SUFFIXES:
+        return True
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file, closing(decode(file, str(path))) as blocks:
+            return bool(list(itertools.islice(blocks, 2)))
+    except (CodecError, OSError):
+        return False
 
 
 @contextmanager

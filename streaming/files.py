@@ -20,7 +20,7 @@ from contextcodec.streaming.loss import Loss, apply_loss, random_loss
 from contextcodec.streaming.packing import Layout
 from contextcodec.streaming.runs import decode_runs, encode_runs
 from contextcodec.streaming.storage import label, open_input, open_output
-from contextcodec.streaming.tasks import Plan
+from contextcodec.streaming.tasks import AUDIO, CODED, Plan
 
 
 def roundtrip(
@@ -40,7 +40,7 @@ def roundtrip_file(
     loss_percent: float = 0,
 ) -> list[Path]:
     """Encode audio and decode it to WAV, losing a share of the frames at random."""
-    plan, bundle = Plan(source, target, AUDIO_SUFFIXES, ".wav"), find_bundle(model)
+    plan, bundle = Plan(source, target, AUDIO, ".wav"), find_bundle(model)
     bitrate = choose_bitrate(bundle.manifest.bitrates, bitrate)
     load_graph(bundle, RUN_ENCODER)  # What keeps the model from loading is not the fault of each file.
     for task in plan.tasks:
@@ -55,7 +55,7 @@ def encode_file(
     source: str | Path, target: str | Path, bitrate: int | None = None, model: str | Path = DEFAULT_MODEL
 ) -> list[Path]:
     """Encode audio to .ccx."""
-    plan, bundle = Plan(source, target, AUDIO_SUFFIXES, ccx.SUFFIX), find_bundle(model)
+    plan, bundle = Plan(source, target, AUDIO, ccx.SUFFIX), find_bundle(model)
     layout, bitrate = Layout(bundle.manifest), choose_bitrate(bundle.manifest.bitrates, bitrate)
     if plan.tasks[0].target.suffix.lower() in AUDIO_SUFFIXES:
         raise CodecError(f"{target}: the output is not audio, so name it {ccx.SUFFIX}")
@@ -76,7 +76,7 @@ def decode_file(
 
     `only` plays one stream of a model that has several: SAC's "semantic" or "acoustic".
     """
-    plan = Plan(source, target, {ccx.SUFFIX}, ".wav")
+    plan = Plan(source, target, CODED, ".wav")
     bundles = bundles_by_id(model)
     for task in plan.tasks:
         with plan.attempt(), open_input(task.source) as file:

@@ -2,11 +2,13 @@
 
 import os
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from contextcodec.streaming import ccx
+from contextcodec.streaming.audio_files import is_audio
 from contextcodec.streaming.errors import CodecError, FolderError, describe
 from contextcodec.streaming.storage import PIPE
 
@@ -16,10 +18,21 @@ class Task(NamedTuple):
     target: Path
 
 
-class Plan:
-    """The work for one file, or for every file below a folder with one of `suffixes`, in any letter case."""
+class Kind(NamedTuple):
+    """The files of a folder that are to be worked on."""
 
-    def __init__(self, source: str | Path, target: str | Path, suffixes: Collection[str], new_suffix: str) -> None:
+    name: str
+    includes: Callable[[Path], bool]
+
+
+AUDIO = Kind("audio", is_audio)
+CODED = Kind(ccx.SUFFIX, lambda path: path.suffix.lower() == ccx.SUFFIX)
+
+
+class Plan:
+    """The work for one file, or for every file of a kind below a folder."""
+
+    def __init__(self, source: str | Path, target: str | Path, kind: Kind, new_suffix: str) -> None:
         into_folder = str(target).endswith(("/", os.sep))
         source, target = Path(source), Path(target)
         self._failures: list[str] = []
@@ -27,12 +40,12 @@ class Plan:
         if self._is_folder:
             if target == PIPE or (target.exists() and not target.is_dir()):
                 raise CodecError(f"{source} is a folder, so the output must be a folder too, and {target} is not")
-            found = _find(source, suffixes, skip=target.resolve())
-            self.tasks = [Task(path, target / path.relative_to(source).with_suffix(new_suffix)) for path in found]
+            found = _find(source, kind, skip=target.resolve())
+            self.tasks = [Task(path, target / _renamed(path.relative_to(source), new_suffix)) for path in found]
             if not self.tasks:
-                raise CodecError(f"{source} holds no {'audio' if len(suffixes) > 1 else ''.join(suffixes)} files")
+                raise CodecError(f"{source} holds no {kind.name} files")
         elif PIPE not in (source, target) and (into_folder or target.is_dir()):
-            self.tasks = [Task(source, target / source.with_suffix(new_suffix).name)]
+            self.tasks = [Task(source, target / _renamed(source, new_suffix).name)]
         else:
             self.tasks = [Task(source, target)]
         check_targets(self.tasks)
@@ -67,6 +80,11 @@ def check_targets(tasks: list[Task]) -> None:
             raise CodecError(f"{other} and {source} would both be written to {target}: rename one")
 
 
+def _renamed(path: Path, suffix: str) -> Path:
+    """A number after the last dot is part of the name, as in a PBX's `1700000000.42`."""
+    return path.with_name(path.name + suffix) if path.suffix[1:].isdigit() else path.with_suffix(suffix)
+
+
 def _identity(path: Path) -> tuple[int, int] | None:
     if path == PIPE or not path.is_file():
         return None
@@ -74,7 +92,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _find(folder: Path, suffixes: Collection[str], skip: Path) -> Iterator[Path]:
+def _find(folder: Path, kind: Kind, skip: Path) -> Iterator[Path]:
     """Hidden names are passed over, such as the `._` files that macOS adds. So is the output's own folder."""
     for path in sorted(folder.iterdir()):
         if path.name.startswith("."):
@@ -82,6 +100,6 @@ def _find(folder: Path, suffixes: Collection[str], skip: Path) -> Iterator[Path]
         if path.is_dir():
             leads_back = path.resolve() in map(Path.resolve, path.parents)
             if path.resolve() != skip and not leads_back:
-                yield from _find(path, suffixes, skip)
-        elif path.suffix.lower() in suffixes:
+                yield from _find(path, kind, skip)
+        elif kind.includes(path):
             yield path

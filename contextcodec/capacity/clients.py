@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Protocol, cast
 
 import numpy as np
-import soxr
 from websockets.client import ClientProtocol
 from websockets.frames import Frame, Opcode
 from websockets.protocol import OPEN
@@ -20,6 +19,7 @@ from contextcodec.streaming import links
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.audio_files import read_audio
 from contextcodec.streaming.bundle import DEFAULT_MODEL, SAMPLE_RATE, choose_bitrate, find_bundle
+from contextcodec.streaming.ffmpeg import resample
 from contextcodec.streaming.links import SEATS
 from contextcodec.streaming.packing import Layout
 from contextcodec.streaming.profiles import BY_NAME
@@ -139,7 +139,7 @@ class Loopback:
         manifest = find_bundle(model).manifest
         self.period_s = manifest.frame_samples / manifest.sample_rate
         self._url, self._hello = f"{url}/v1/loopback", Hello(VERSION, manifest.id, bitrate, sample_rate, token=token)
-        speech = soxr.resample(_speech(), SAMPLE_RATE, sample_rate)
+        speech = resample(_speech(), SAMPLE_RATE, sample_rate)
         self._messages = [serialise(frame) for frame in _cut(speech, round(self.period_s * sample_rate))]
         self._random = np.random.default_rng(0)
 

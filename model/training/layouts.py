@@ -11,7 +11,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from contextcodec.streaming.audio_files import AUDIO_SUFFIXES
+from contextcodec.streaming.audio_files import is_audio
 
 LIBRI_NAME = re.compile(r"(\d+)(-\d+-\d+|_\d+_\d+_\d+)")
 
@@ -35,6 +35,7 @@ def find_utterances(root: Path) -> list[Utterance]:
     texts: dict[Path, str] = {}  # by the clip's path without its suffix
     speakers: dict[Path, str] = {}
     grids: dict[str, list[Path]] = defaultdict(list)
+    others = []
     for path in files:
         name = path.name.lower()
         if name.endswith(".trans.txt"):
@@ -49,10 +50,12 @@ def find_utterances(root: Path) -> list[Utterance]:
                 if row.get("client_id") and row.get("path"):
                     clip = path.parent / "clips" / Path(row["path"]).stem
                     speakers[clip], texts[clip] = row["client_id"][:16], row.get("sentence") or ""
+        else:
+            others.append(path)
 
     found = []
-    for path in files:
-        if path.suffix.lower() in AUDIO_SUFFIXES:
+    for path in others:
+        if is_audio(path):
             clip, libri = path.with_suffix(""), LIBRI_NAME.fullmatch(path.stem)
             speaker = speakers.get(clip) or (f"libri/{libri[1]}" if libri else path.parent.relative_to(root).as_posix())
             # The Montreal Forced Aligner writes a parallel tree, so the folder's name is all that a pair shares.

@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 from tqdm import tqdm
 
 from contextcodec.model.config import HOP, SAMPLE_RATE
 from contextcodec.model.training.labels import label_phones, label_pitch
 from contextcodec.model.training.layouts import Utterance, find_utterances
-from contextcodec.model.training.shards import LEVEL_RMS, NOISE_FOLDER, UNLABELLED, Shard, write_shard
+from contextcodec.model.training.shards import LEVEL_RMS, NOISE_FOLDER, UNLABELLED, Shard, write_pcm, write_shard
 from contextcodec.streaming.arrays import to_pcm
 from contextcodec.streaming.audio_files import read_audio
 from contextcodec.streaming.errors import CodecError
@@ -89,7 +88,7 @@ def _prepare_noise(source: Path, target: Path) -> None:
         raise CodecError(f"{source} holds no readable noise recordings")
     target.mkdir(exist_ok=True)
     for path, audio in clips:
-        soundfile.write(target / f"{path.stem}-{_digest(str(path.relative_to(source)))}.flac", audio, SAMPLE_RATE)
+        write_pcm(target / f"{path.stem}-{_digest(str(path.relative_to(source)))}.flac", to_pcm(audio))
 
 
 def read_speech(path: Path) -> NDArray[np.float32] | None:

@@ -3,16 +3,18 @@
 The audio may be replaced by `SPEAKER.opus`, which makes a corpus small enough to carry to a rented GPU.
 """
 
+import itertools
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 
 from contextcodec.model.config import HOP, SAMPLE_RATE
 from contextcodec.streaming.arrays import to_pcm
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.ffmpeg import decode, resample_pieces, write_flac
 from contextcodec.streaming.storage import open_output
 
 LEVEL_RMS = 0.05  # -26 dBFS
@@ -32,7 +34,7 @@ class Shard(NamedTuple):
 
 def write_shard(path: Path, shard: Shard) -> None:
     """The labels appear last and at once, so their file marks a finished shard."""
-    soundfile.write(path.with_suffix(".flac"), shard.audio, SAMPLE_RATE)
+    write_pcm(path.with_suffix(".flac"), shard.audio)
     with open_output(path) as file:
         np.savez_compressed(
             file,
@@ -45,17 +47,29 @@ def write_shard(path: Path, shard: Shard) -> None:
 def read_shard(path: Path) -> Shard:
     with np.load(path) as labels:
         pitch, confidence, phones = labels["pitch"], labels["confidence"], labels["phones"]
-    sound = path.with_suffix(".flac") if path.with_suffix(".flac").exists() else path.with_suffix(".opus")
+    sound = audio_of(path)
     audio = read_pcm(sound)
     if len(audio) != len(pitch) * HOP:
         raise CodecError(f"{sound} is not as long as its labels; delete {path.name} and prepare it again")
     return Shard(audio, pitch / np.float32(PITCH_STEPS), confidence / np.float32(255), phones)
 
 
-def read_pcm(path: Path) -> NDArray[np.int16]:
-    try:
-        audio, _ = soundfile.read(path, dtype="float32")
-    except soundfile.LibsndfileError as error:
-        raise CodecError(f"cannot read {path}: {error.error_string}") from error
-    # Opus can overshoot full scale, which libsndfile's own conversion would wrap.
-    return to_pcm(audio)
+def audio_of(shard: Path) -> Path:
+    return shard.with_suffix(".flac") if shard.with_suffix(".flac").exists() else shard.with_suffix(".opus")
+
+
+def write_pcm(path: Path, pcm: NDArray[np.int16]) -> None:
+    with open_output(path) as file:
+        write_flac(file, pcm, SAMPLE_RATE)
+
+
+def read_pcm(path: Path, seconds: int | None = None) -> NDArray[np.int16]:
+    """A corpus's own audio, or up to its first `seconds`. It is mono and levelled, but Opus decodes at 48 kHz."""
+    with path.open("rb") as file, closing(decode(file, str(path))) as blocks:
+        runs = itertools.groupby(itertools.islice(blocks, seconds), lambda block: block.rate)
+        pieces = (
+            piece
+            for rate, run in runs
+            for piece in resample_pieces((block.samples[:, 0] for block in run), rate, SAMPLE_RATE)
+        )
+        return np.concatenate([np.zeros(0, np.int16), *map(to_pcm, pieces)])

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from contextcodec import CodecError
 from contextcodec.streaming.arrays import level_dbfs
@@ -89,7 +91,7 @@ def test_a_file_that_was_written_to_a_pipe_and_so_states_no_length(speech, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("data", "message"), [(b"", "is empty"), (b"Dear all,\n" * 99, "is not WAV"), (b"RIFF", "not WAV")]
+    ("data", "message"), [(b"", "is empty"), (b"Dear all,\n" * 99, "is not audio"), (b"RIFF", "is not audio")]
 )
 def test_what_is_not_audio_is_refused(tmp_path, data, message):
     (tmp_path / "a.wav").write_bytes(data)
@@ -116,10 +118,19 @@ def test_a_cut_or_overlong_flac_is_refused(speech, tmp_path):
         load(path)
 
 
-@pytest.mark.parametrize("name", ["a.mp3", "a.ogg"])
-def test_a_file_that_understates_its_length_is_refused_and_not_cut(speech, tmp_path, name):
-    path = tmp_path / name
-    soundfile.write(path, speech, RATE)
-    path.write_bytes(path.read_bytes() * 2)
-    with pytest.raises(CodecError, match="its end would be lost"):
-        load(path)
+@settings(max_examples=30)
+@given(st.integers(4000, 384000), st.integers(1, 20000))
+def test_any_rate_keeps_the_duration_and_the_alignment(tmp_path_factory, rate, samples):
+    path = tmp_path_factory.getbasetemp() / "tone.wav"
+    soundfile.write(path, 0.5 * np.sin(2 * np.pi * 1000 * np.arange(samples) / rate), rate, "FLOAT")
+    audio = load(path)
+    assert len(audio) == pytest.approx(max(samples * RATE / rate, 1), abs=0.5)
+    tone = 0.5 * np.sin(2 * np.pi * 1000 * np.arange(len(audio)) / RATE)
+    np.testing.assert_allclose(audio[300:-300], tone[300:-300], atol=0.011)
+
+
+@pytest.mark.parametrize(("hz", "least_db", "most_db"), [(7300, -0.1, 0.1), (8100, -200, -75)])
+def test_resampling_keeps_the_band_and_folds_nothing_into_it(tmp_path, hz, least_db, most_db):
+    tone = np.sin(2 * np.pi * hz * np.arange(44100) / 44100)
+    soundfile.write(tmp_path / "a.wav", tone / 2, 44100, "FLOAT")
+    assert least_db < level_dbfs(2 * load(tmp_path / "a.wav")[400:-400]) - level_dbfs(tone) < most_db

@@ -81,7 +81,7 @@ def test_bad_files_in_a_folder_are_reported_and_stop_no_others(recording, tmp_pa
     (recording.parent / "z\nempty.wav").touch()
     with pytest.raises(FolderError, match="2 of 3 files failed") as caught:
         roundtrip_file(recording.parent, tmp_path / "out")
-    assert "ffmpeg" in caught.value.failures[0]
+    assert "a memo.m4a is not audio" in caught.value.failures[0]
     assert caught.value.failures[1].endswith("z\\nempty.wav is empty")
     assert names_in(tmp_path / "out") == ["speech.wav"]
 

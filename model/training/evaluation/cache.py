@@ -10,7 +10,7 @@ import numpy as np
 
 from contextcodec.streaming.errors import CodecError
 
-_METHOD_VERSION = 1
+_METHOD_VERSION = 2
 """Raise this when a judge or a peer would give another result for the same audio."""
 
 

@@ -1,6 +1,5 @@
 """What happens to a clip on its way to the codec, and to the frames on their way to the decoder."""
 
-import io
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,8 +7,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import soundfile
-import soxr
 
 from contextcodec.model.training.evaluation import sounds
 from contextcodec.model.training.evaluation.cache import digest
@@ -18,6 +15,7 @@ from contextcodec.model.training.evaluation.scores import UnscorableError
 from contextcodec.streaming.arrays import Audio, from_pcm, level_dbfs, to_pcm
 from contextcodec.streaming.bundle import SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.ffmpeg import resample, through_mu_law
 from contextcodec.streaming.loss import random_loss
 
 LINE_RATE = 8000
@@ -114,10 +112,8 @@ def _at_level(dbfs: int, clip: Clip) -> Stimulus:
 
 
 def _through_line(clip: Clip) -> Stimulus:
-    file = io.BytesIO()
-    soundfile.write(file, to_pcm(soxr.resample(clip.audio, SAMPLE_RATE, LINE_RATE)), LINE_RATE, "ULAW", format="WAV")
-    file.seek(0)
-    audio = soxr.resample(soundfile.read(file, dtype="float32")[0], LINE_RATE, SAMPLE_RATE)
+    line = through_mu_law(to_pcm(resample(clip.audio, SAMPLE_RATE, LINE_RATE)), LINE_RATE)
+    audio = resample(line, LINE_RATE, SAMPLE_RATE)
     return Stimulus(audio, audio, clip.text, narrowband=True)
 
 

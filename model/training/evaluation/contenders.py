@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import soxr
 
 from contextcodec.model.training.evaluation.conditions import LINE_RATE
 from contextcodec.streaming.arrays import Audio, from_pcm, to_pcm
 from contextcodec.streaming.bundle import SAMPLE_RATE, find_bundle
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.ffmpeg import resample
 from contextcodec.streaming.files import roundtrip
 
 UNCODED, OURS = "uncoded", "contextcodec"
@@ -44,8 +44,8 @@ def _pipe(audio: Audio, *commands: str) -> Audio:
 
 
 def _codec2(mode: str, audio: Audio) -> Audio:
-    decoded = _pipe(soxr.resample(audio, SAMPLE_RATE, LINE_RATE), f"c2enc {mode} - -", f"c2dec {mode} - -")
-    return np.asarray(soxr.resample(decoded, LINE_RATE, SAMPLE_RATE))
+    decoded = _pipe(resample(audio, SAMPLE_RATE, LINE_RATE), f"c2enc {mode} - -", f"c2dec {mode} - -")
+    return resample(decoded, LINE_RATE, SAMPLE_RATE)
 
 
 def _opus(audio: Audio) -> Audio:
@@ -62,9 +62,9 @@ def _mimi_model() -> Any:
 def _mimi(bitrate: int, audio: Audio) -> Audio:
     import torch
 
-    wave = torch.tensor(soxr.resample(audio, SAMPLE_RATE, _MIMI_RATE))[None, None]
+    wave = torch.tensor(resample(audio, SAMPLE_RATE, _MIMI_RATE))[None, None]
     codes = _mimi_model().encode(wave, num_quantizers=round(bitrate / _MIMI_CODEBOOK_BITRATE)).audio_codes
-    return np.asarray(soxr.resample(_mimi_model().decode(codes).audio_values[0, 0].numpy(), _MIMI_RATE, SAMPLE_RATE))
+    return resample(_mimi_model().decode(codes).audio_values[0, 0].numpy(), _MIMI_RATE, SAMPLE_RATE)
 
 
 PEERS = {

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyloudnorm
-import soxr
 
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.bundle import SAMPLE_RATE
+from contextcodec.streaming.ffmpeg import resample
 
 TARGET_LUFS = -16
 _CEILING_DBTP = -1
@@ -39,4 +39,4 @@ def _at_target(audio: Audio) -> Audio:
 
 def _true_peak(audio: Audio) -> float:
     """A browser resamples what it plays, so the peaks between samples would clip too."""
-    return float(np.abs(np.concatenate([audio, soxr.resample(audio, SAMPLE_RATE, 12 * SAMPLE_RATE)])).max(initial=0))
+    return float(np.abs(np.concatenate([audio, resample(audio, SAMPLE_RATE, 12 * SAMPLE_RATE)])).max(initial=0))

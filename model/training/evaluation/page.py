@@ -9,7 +9,6 @@ from urllib.parse import quote
 import jinja2
 import matplotlib.image
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 from scipy import signal
 
@@ -20,6 +19,7 @@ from contextcodec.model.training.evaluation.tables import condition_tables
 from contextcodec.model.training.evaluation.trials import Example
 from contextcodec.streaming.arrays import Audio, to_pcm
 from contextcodec.streaming.bundle import SAMPLE_RATE
+from contextcodec.streaming.ffmpeg import write_flac
 
 _RANGE_DB = 80
 _COLUMNS = 800
@@ -55,7 +55,7 @@ def _data_url(kind: str, file: io.BytesIO) -> str:
 def sound_url(audio: Audio) -> str:
     """Lossless, or the page's own codec would be heard too."""
     file = io.BytesIO()
-    soundfile.write(file, to_pcm(audio), SAMPLE_RATE, format="FLAC")
+    write_flac(file, to_pcm(audio), SAMPLE_RATE)
     return _data_url("audio/flac", file)
 
 

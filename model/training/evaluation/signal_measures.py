@@ -5,13 +5,13 @@ import warnings
 import numpy as np
 import pesq
 import pystoi
-import soxr
 from scipy import signal
 
 from contextcodec.model.training.evaluation.conditions import LINE_RATE
 from contextcodec.model.training.evaluation.scores import Pair, Score, Scores, UnscorableError
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.bundle import SAMPLE_RATE
+from contextcodec.streaming.ffmpeg import resample
 
 _MAX_DELAY = SAMPLE_RATE // 10
 _ENVELOPE_WINDOW = np.hanning(161)
@@ -30,7 +30,7 @@ def score_pesq(pair: Pair) -> Scores:
         raise UnscorableError("came out of the codec as silence")
     try:
         if pair.narrowband:
-            lines = (soxr.resample(audio, SAMPLE_RATE, LINE_RATE) for audio in (pair.reference, pair.decoded))
+            lines = (resample(audio, SAMPLE_RATE, LINE_RATE) for audio in (pair.reference, pair.decoded))
             return {"pesq_nb": Score(pesq.pesq(LINE_RATE, *lines, "nb"))}
         return {"pesq": Score(pesq.pesq(SAMPLE_RATE, pair.reference, pair.decoded, "wb"))}
     except pesq.NoUtterancesError as error:
