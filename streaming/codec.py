@@ -10,7 +10,7 @@ from contextcodec.streaming.arrays import NO_FRAMES, Audio, Frames
 from contextcodec.streaming.bundle import DEFAULT_MODEL, choose_bitrate, find_bundle
 from contextcodec.streaming.engine import DecoderBank, EncoderBank
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.framing import Framer, as_audio
+from contextcodec.streaming.framing import Framer, ScaleCheck, as_audio
 from contextcodec.streaming.packing import LOST
 
 
@@ -58,10 +58,11 @@ class Encoder(_Stream):
         self._bank = EncoderBank(find_bundle(model), capacity=1)
         super().__init__(self._bank, bitrate, first_frame=0)
         self._framer = Framer(self._bank.manifest)
+        self._scale = ScaleCheck()
 
     def encode(self, samples: ArrayLike) -> list[bytes]:
         """Take any number of samples, as floats from -1 to 1 or int16, and return the frames that they complete."""
-        return self._encode(self._framer.push(as_audio(samples)))
+        return self._encode(self._framer.push(as_audio(samples, self._scale)))
 
     def flush(self) -> list[bytes]:
         """Return the frames that carry the last samples. The stream may go on, as after a short silence."""

@@ -3,15 +3,45 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from contextcodec.streaming.arrays import NO_AUDIO, Audio, from_pcm
 from contextcodec.streaming.bundle import Manifest
 from contextcodec.streaming.errors import CodecError
 
+_WILD_LEVEL = 16
+"""24 dB past full scale, which hot audio does not reach. In 16-bit units it is -66 dBFS, which speech passes."""
+_STRAY_SAMPLES, _STRAY_SHARE = 128, 0.01
 
-def as_audio(samples: ArrayLike) -> Audio:
-    """Mono samples from a caller: floats with a full scale of 1, or int16. One column counts as mono."""
+
+class ScaleCheck:
+    """Tells one stream's spikes from samples on another scale, wherever the stream is cut into pieces.
+
+    It is a leaky bucket, which each wild sample fills by one and every sample drains by `_STRAY_SHARE`.
+    """
+
+    def __init__(self) -> None:
+        self._level = 0.0
+
+    def push(self, samples: NDArray[np.floating]) -> None:
+        level, drained = self._level, 0
+        wild = np.abs(samples) > _WILD_LEVEL
+        if np.count_nonzero(wild):
+            for at in np.flatnonzero(wild & np.isfinite(samples)):
+                level, drained = max(level - _STRAY_SHARE * (at - drained), 0) + 1, at
+                if level > _STRAY_SAMPLES:
+                    raise CodecError(
+                        f"samples must be floats from -1 to 1, or int16, but these floats reach {samples[at]:.6g}: "
+                        "divide them by their full scale, which is 32768 for 16 bits"
+                    )
+        self._level = max(level - _STRAY_SHARE * (len(samples) - drained), 0)
+
+
+def as_audio(samples: ArrayLike, scale: ScaleCheck | None = None) -> Audio:
+    """Mono samples from a caller: floats with a full scale of 1, or int16. One column counts as mono.
+
+    The pieces of one stream share a `scale`.
+    """
     array = np.asarray(samples)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -23,6 +53,7 @@ def as_audio(samples: ArrayLike) -> Audio:
         return from_pcm(array)
     if array.dtype.kind != "f":
         raise CodecError(f"samples must be floats from -1 to 1, or int16, not {array.dtype}")
+    (scale or ScaleCheck()).push(array)
     with np.errstate(over="ignore"):
         return array.astype(np.float32, copy=False)
 

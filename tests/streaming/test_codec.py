@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from contextcodec import CodecError, Decoder, Encoder, roundtrip
 from contextcodec.client.demo import SAMPLE
 from contextcodec.streaming.arrays import level_dbfs, to_pcm
-from tests.support import FRAME, INTELLIGIBLE, LAG, read, stoi
+from tests.support import FRAME, INTELLIGIBLE, LAG, exchange, read, stoi
 
 each_bitrate = pytest.mark.parametrize("bitrate", [500, 1000])
 
@@ -162,3 +162,38 @@ def test_a_bundle_loads_by_path_unless_it_was_altered(bundle, tmp_path):
     (copy / "manifest.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(CodecError, match="format 2"):
         Encoder(model=copy)
+
+
+@pytest.mark.parametrize("scale", [32768, 2**31, 2000, 128])
+def test_floats_on_the_scale_of_integers_are_refused(speech, scale):
+    with pytest.raises(CodecError, match="divide them by their full scale"):
+        roundtrip(np.r_[np.zeros(2_000_000), speech * scale])
+
+
+@pytest.mark.parametrize("size", [1, 7, 160, 640])
+def test_the_wrong_scale_is_refused_in_pieces_of_any_size(speech, size):
+    encoder, wrong = Encoder(), to_pcm(speech[4000:8480]).astype(np.float32)
+    with pytest.raises(CodecError, match="divide them"):
+        [encoder.encode(piece) for piece in wrong.reshape(-1, size)]
+    assert encoder.next_frame == 0
+
+
+def test_a_refused_piece_changes_nothing(speech):
+    encoder = Encoder()
+    with pytest.raises(CodecError, match="divide them"):
+        encoder.encode(speech * 32768)
+    assert encoder.encode(speech) + encoder.flush() == encode(speech)
+
+
+@settings(max_examples=15)
+@given(st.floats(1, 12), st.integers(1, 100), st.integers(1, 3000))
+def test_hot_audio_and_spikes_are_clipped_in_pieces_of_any_size(speech, gain, spike, size):
+    audio, encoder = speech[4000:13000] * np.float32(gain), Encoder()
+    audio[::500], audio[2001 : 2001 + spike], audio[6000:7000] = 32767, -1e9, np.inf
+    frames = [frame for at in range(0, len(audio), size) for frame in encoder.encode(audio[at : at + size])]
+    assert frames + encoder.flush() == encode(np.nan_to_num(audio, posinf=0).clip(-1, 1))
+
+
+async def test_the_client_refuses_the_wrong_scale(server, speech):
+    with pytest.raises(CodecError, match="divide them"):
+        await exchange(server, "loopback", [speech * 32768])
