@@ -10,7 +10,11 @@ class FolderError(CodecError):
 
     def __init__(self, failures: list[str], total: int) -> None:
         super().__init__(f"{len(failures)} of {total} files failed; the others were written")
-        self.failures = failures
+        self.failures, self._total = failures, total
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle would pass the message alone. A `multiprocessing.Pool` hangs on an error that it cannot rebuild."""
+        return type(self), (self.failures, self._total), vars(self)
 
 
 def describe(error: Exception) -> str:

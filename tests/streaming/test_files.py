@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import struct
 import zlib
@@ -145,3 +146,10 @@ def test_loss_repeats_and_costs_quality(speech, recording, tmp_path):
     )
     assert np.array_equal(lossy, again)
     assert stoi(speech, lossy) < stoi(speech, clean) - 0.03
+
+
+def test_a_bad_file_comes_back_from_a_pool_as_an_error(recording, tmp_path):
+    recording.with_name("bad.wav").touch()
+    with multiprocessing.get_context("spawn").Pool(1) as pool, pytest.raises(FolderError, match="1 of 2") as caught:
+        pool.apply_async(encode_file, (recording.parent, tmp_path / "out")).get(timeout=60)
+    assert caught.value.failures == [f"{recording.parent}/bad.wav is empty"]
