@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 
 from contextcodec.streaming.arrays import NO_FRAMES, Frames
-from contextcodec.streaming.bundle import Manifest
+from contextcodec.streaming.bundle import SAMPLE_RATE, Manifest
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.framing import frames_for
 from contextcodec.streaming.packing import Layout
@@ -20,6 +20,8 @@ _FIELDS = struct.Struct(">3sB8sHI")
 HEADER_BYTES = _FIELDS.size + 4
 _RUN_BLOCKS = 8
 """Eight blocks are whole bytes, whatever a block's size in bits."""
+_SPARE_BYTES = 16
+_MALFORMED = "is malformed: its size does not match its length and bit rate"
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Writer:
 
 
 def read_header(file: IO[bytes], name: str) -> Header:
-    """The header of a file whose checksum is right."""
+    """The header of a file whose checksum is right, and whose payload could hold its length."""
     head = file.read(HEADER_BYTES)
     if not head.startswith(MAGIC):
         raise CodecError(f"{name} is not a .ccx file" if head else f"{name} is empty")
@@ -71,15 +73,24 @@ def read_header(file: IO[bytes], name: str) -> Header:
         checksum, size = zlib.crc32(data, checksum), size + len(data)
     if zlib.crc32(head[: _FIELDS.size], checksum) != int.from_bytes(head[_FIELDS.size :], "big"):
         raise CodecError(f"{name} is cut short or altered: its checksum is wrong")
+    # Whatever the model, frames come at about the bit rate. It is rounded up, and frames differ in size.
+    if not bitrate or samples / SAMPLE_RATE * bitrate * 0.99 > 8 * (size + _SPARE_BYTES):
+        raise CodecError(f"{name} {_MALFORMED}")
     return Header(model.hex(), bitrate, samples, size)
+
+
+def check_size(name: str, header: Header, manifest: Manifest, layout: Layout) -> None:
+    """The file's model gives the payload's size exactly."""
+    count = frames_for(header.samples, manifest)
+    known = header.bitrate in layout.bitrates
+    if not known or layout.size(count, 0, layout.rate_index(header.bitrate)) != header.payload_bytes:
+        raise CodecError(f"{name} {_MALFORMED}")
 
 
 def read_frames(file: IO[bytes], name: str, header: Header, manifest: Manifest, layout: Layout) -> Iterator[Frames]:
     """The file's frames, in runs of a second or so."""
-    count = frames_for(header.samples, manifest)
-    rate = layout.bitrates.index(header.bitrate) if header.bitrate in layout.bitrates else None
-    if rate is None or layout.size(count, 0, rate) != header.payload_bytes:
-        raise CodecError(f"{name} is malformed: its size does not match its length and bit rate")
+    check_size(name, header, manifest, layout)
+    rate = layout.rate_index(header.bitrate)
     file.seek(HEADER_BYTES)
     run_bytes = layout.size(_RUN_BLOCKS * layout.phases, 0, rate)
     return (layout.unpack(data, 0, rate) for data in iter(lambda: file.read(run_bytes), b""))

@@ -90,14 +90,17 @@ def _describe_model(model: str) -> dict[str, object]:
 
 def _describe_file(path: Path, model: str) -> dict[str, object]:
     from contextcodec.streaming import ccx
+    from contextcodec.streaming.packing import Layout
     from contextcodec.streaming.storage import label, open_input
 
     with open_input(path) as file:
         header = ccx.read_header(file, label(path))
+    if bundle := bundles_by_id(model).get(header.model_id):
+        ccx.check_size(label(path), header, bundle.manifest, Layout(bundle.manifest))
     return {
         "version": ccx.VERSION,
         "model": header.model_id,
-        "model_present": header.model_id in bundles_by_id(model),
+        "model_present": bundle is not None,
         "bitrate": header.bitrate,
         "samples": header.samples,
         "seconds": header.samples / SAMPLE_RATE,

@@ -1,3 +1,4 @@
+import json
 import multiprocessing
 import os
 import struct
@@ -10,7 +11,7 @@ import soundfile
 from contextcodec import CodecError, Encoder, decode_file, encode_file, roundtrip, roundtrip_file
 from contextcodec.streaming import ccx
 from contextcodec.streaming.errors import FolderError
-from tests.support import INTELLIGIBLE, PCM_STEP, RATE, names_in, read, stoi
+from tests.support import INTELLIGIBLE, PCM_STEP, RATE, names_in, read, run_command, stoi
 
 
 def ccx_file(payload, model_id, bitrate, samples, version=1):
@@ -153,3 +154,24 @@ def test_a_bad_file_comes_back_from_a_pool_as_an_error(recording, tmp_path):
     with multiprocessing.get_context("spawn").Pool(1) as pool, pytest.raises(FolderError, match="1 of 2") as caught:
         pool.apply_async(encode_file, (recording.parent, tmp_path / "out")).get(timeout=60)
     assert caught.value.failures == [f"{recording.parent}/bad.wav is empty"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"samples": 2**32 - 1},
+        {"samples": 2241},
+        {"samples": 1},
+        {"bitrate": 700},
+        {"model_id": "00" * 8, "samples": RATE},
+        {"model_id": "00" * 8, "bitrate": 0},
+    ],
+)
+def test_info_refuses_a_length_that_the_payload_does_not_hold(bundle, change):
+    fields = {"model_id": bundle.manifest.id, "bitrate": 1000, "samples": 2000} | change
+    assert b"malformed" in run_command("info", "-", input=ccx_file(bytes(20), **fields), status=1).stderr
+
+
+def test_info_describes_a_sound_file_of_an_unknown_model():
+    facts = json.loads(run_command("info", "-", "--json", input=ccx_file(bytes(20), "00" * 8, 1000, 2240)).stdout)
+    assert (facts["model_present"], facts["samples"]) == (False, 2240)
