@@ -221,8 +221,8 @@ def write_flac(file: IO[bytes], pcm: NDArray[np.int16], rate: int) -> None:
 
 def through_mu_law(pcm: NDArray[np.int16], rate: int) -> Audio:
     """Mono samples, encoded to G.711 and decoded."""
-    encoder = cast(av.AudioCodecContext, av.CodecContext.create("pcm_mulaw", "w"))
-    decoder = cast(av.AudioCodecContext, av.CodecContext.create("pcm_mulaw", "r"))
+    encoder = av.CodecContext.create("pcm_mulaw", "w")
+    decoder = av.CodecContext.create("pcm_mulaw", "r")
     for codec in (encoder, decoder):
         codec.sample_rate, codec.layout, codec.format = rate, "mono", "s16"
     [packet] = encoder.encode(_frame(pcm, "s16", rate))

@@ -27,7 +27,7 @@ class ScaleCheck:
         level, drained = self._level, 0
         wild = np.abs(samples) > _WILD_LEVEL
         if np.count_nonzero(wild):
-            for at in np.flatnonzero(wild & np.isfinite(samples)):
+            for at in map(int, np.flatnonzero(wild & np.isfinite(samples))):
                 level, drained = max(level - _STRAY_SHARE * (at - drained), 0) + 1, at
                 if level > _STRAY_SAMPLES:
                     raise CodecError(

@@ -192,7 +192,7 @@ def test_a_playlist_opens_nothing(make, recording, monkeypatch, text, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["concat:speech.wav|speech.wav", "file:speech.wav", "%d.wav", os.fsdecode(b"\xe9.wav")]
+    "name", ["concat:speech.wav", "file:speech.wav", "%d.wav", os.fsdecode(b"\xe9.wav")]
 )
 def test_a_name_is_only_a_name(recording, monkeypatch, name):
     monkeypatch.chdir(recording.parent)
