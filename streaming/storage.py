@@ -2,20 +2,48 @@
 
 import os
 import shutil
+import signal
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
 from contextcodec.streaming.errors import CodecError
 
 PIPE = Path("-")
+_STOP_SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU", "SIGBREAK")
 
 
 def label(path: Path, pipe: str = "standard input") -> str:
     return pipe if path == PIPE else str(path)
+
+
+@contextmanager
+def on_signals(handler: Callable[[int], object], *also: signal.Signals) -> Iterator[None]:
+    """Call `handler` for each signal that would end the process. One that is ignored, as under `nohup`, stays so."""
+    numbers = [*also, *(number for number in signal.Signals if number.name in _STOP_SIGNALS)]
+    before = {number: signal.getsignal(number) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
+    try:
+        for number in before:
+            signal.signal(number, lambda number, _frame: handler(number))
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)
+
+
+def exit_on_signals() -> AbstractContextManager[None]:
+    """Turn a signal into an exception, so that unfinished files are removed."""
+
+    def stop(number: int) -> None:
+        # A terminal that closes sends SIGHUP twice, and the second must not cut the clearing up short.
+        if signal.Signals(number).name == "SIGHUP":
+            signal.signal(number, signal.SIG_IGN)
+        sys.exit(128 + number)
+
+    return on_signals(stop)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Gathers the commands, and turns whatever a user can put right into one line and an exit status of 1."""
 
-import signal
 import sys
 from collections.abc import Callable
 from typing import Annotated, NoReturn
@@ -10,6 +9,7 @@ import typer
 from contextcodec import __version__
 from contextcodec.commands import bench, calling, evaluate, files, gateway, probe, serving, training
 from contextcodec.streaming.errors import CodecError, FolderError, describe
+from contextcodec.streaming.storage import exit_on_signals
 
 _EXTRAS = {"prepare": "train", "train": "train", "export": "train", "evaluate": "evaluate", "probe": "train"}
 
@@ -53,10 +53,9 @@ def _fail(*lines: str) -> NoReturn:
 
 
 def main() -> None:
-    # As an exception, so that a run that is told to stop removes its unfinished files.
-    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
-        app(prog_name="contextcodec")
+        with exit_on_signals():
+            app(prog_name="contextcodec")
     except FolderError as error:
         _fail(*error.failures, describe(error))
     except (CodecError, OSError) as error:

@@ -20,6 +20,7 @@ from contextcodec.model.training.shards import LEVEL_RMS, NOISE_FOLDER, UNLABELL
 from contextcodec.streaming.arrays import to_pcm
 from contextcodec.streaming.audio_files import read_audio
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.storage import exit_on_signals
 
 MARGIN_HOPS = 15  # of silence kept at each end of a clip
 
@@ -65,7 +66,8 @@ def _prepare_speaker(utterances: list[Utterance], target: Path, limit_hops: floa
                 hops += len(clip.pitch)
         if not clips:
             return 0, 0
-        write_shard(path, Shard(*map(np.concatenate, zip(*clips, strict=True))))
+        with exit_on_signals():
+            write_shard(path, Shard(*map(np.concatenate, zip(*clips, strict=True))))
     with np.load(path) as labels:
         return len(labels["phones"]), int((labels["phones"] != UNLABELLED).sum())
 

@@ -6,7 +6,7 @@ import math
 import os
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from contextcodec.model.training.recogniser import Recogniser
 from contextcodec.model.training.start import Start
 from contextcodec.model.training.trainer import Trainer
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.storage import on_signals
 
 CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
 SAVE_EVERY_S, DEFAULT_MINUTES = 120, 60
@@ -116,12 +117,13 @@ def _run(
     bar = tqdm(total=1, initial=min(progress(), 1), bar_format=style, mininterval=1, disable=folder is None)
     history: list[dict[str, float]] = []
     saved_at, stopped = elapsed, False
-    with bar, _stop_requests() as stop_requested:
+    signals: list[int] = []  # Each ends the run after the step in progress.
+    with bar, on_signals(signals.append, signal.SIGINT):
         while not finished() and not stopped:
             corpus, began = next(corpora), time.monotonic()
             losses = trainer.step(corpus, progress())
             history.append(dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True)))
-            took, stop = _agree([min(time.monotonic() - began, LONGEST_STEP_S), stop_requested()], trainer.device)
+            took, stop = _agree([min(time.monotonic() - began, LONGEST_STEP_S), bool(signals)], trainer.device)
             elapsed, stopped = elapsed + took, bool(stop)
             bar.set_postfix(step=trainer.steps, spectrum=f"{history[-1]['spectrum']:.3f}", refresh=False)
             bar.update(min(progress(), 1) - bar.n)
@@ -177,15 +179,3 @@ def _agree(values: list[float], device: torch.device) -> list[float]:
     shared = torch.tensor(values, device=device)
     distributed.all_reduce(shared, distributed.ReduceOp.MAX)
     return shared.tolist()
-
-
-@contextlib.contextmanager
-def _stop_requests() -> Iterator[Callable[[], bool]]:
-    """Ctrl-C and SIGTERM end the run after the step in progress."""
-    received: list[int] = []
-    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield lambda: bool(received)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -54,14 +55,28 @@ def test_a_mistake_gets_one_line_and_no_output(recording, arguments, message):
     assert names_in(recording.parent) == ["speech.wav"]
 
 
-def test_a_run_that_is_stopped_leaves_nothing(tmp_path):
-    soundfile.write(tmp_path / "long.flac", np.zeros(600 * RATE, np.int16), RATE)
-    with subprocess.Popen([*COMMAND, "roundtrip", "long.flac", "a.wav"], cwd=tmp_path) as process:
-        while len(names_in(tmp_path)) == 1:
+def signalled(folder, number, *prefix):
+    """The exit status of a run that gets a signal while it writes."""
+    soundfile.write(folder / "long.flac", np.zeros(200 * RATE, np.int16), RATE)
+    command = [*prefix, *COMMAND, "roundtrip", "long.flac", "a.wav"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+        while len(names_in(folder)) == 1:
             assert process.poll() is None
             time.sleep(0.01)
-        process.terminate()
+        process.send_signal(number)
+    return process.returncode
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGXCPU"])
+def test_a_run_that_is_stopped_leaves_nothing(tmp_path, name):
+    status = signalled(tmp_path, signal.Signals[name], "env", "--default-signal")
     assert names_in(tmp_path) == ["long.flac"]
+    assert status == 128 + signal.Signals[name]
+
+
+def test_a_run_under_nohup_outlives_its_terminal(tmp_path):
+    assert signalled(tmp_path, signal.SIGHUP, "nohup") == 0
+    assert len(read(tmp_path / "a.wav")) == 200 * RATE
 
 
 async def test_serve_admits_its_token_and_says_goodbye(speech, recording, tmp_path):

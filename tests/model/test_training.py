@@ -100,13 +100,16 @@ def test_a_restored_trainer_takes_the_same_step(corpus, tmp_path):
     torch.testing.assert_close(first.state_dict(), second.state_dict())
 
 
-def test_a_run_stops_on_a_signal_resumes_and_exports(corpus, tiny, tmp_path, speech):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_run_stops_on_a_signal_resumes_and_exports(corpus, tiny, tmp_path, speech, number):
     run = tmp_path / "run"
     arguments = ["train", corpus, run, "--model", tiny, "--credit", "A corpus", *QUICK]
-    with subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        ["env", "--default-signal", *COMMAND, *map(str, arguments)], stderr=subprocess.PIPE
+    ) as process:
         while b"step=" not in process.stderr.read1():
             assert process.poll() is None
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(number)
         assert b"stopped early" in process.communicate(timeout=120)[1]
     (stopped,) = log_of(run)
 

@@ -191,9 +191,7 @@ def test_a_playlist_opens_nothing(make, recording, monkeypatch, text, name):
             listener.accept()
 
 
-@pytest.mark.parametrize(
-    "name", ["concat:speech.wav", "file:speech.wav", "%d.wav", os.fsdecode(b"\xe9.wav")]
-)
+@pytest.mark.parametrize("name", ["concat:speech.wav", "file:speech.wav", "%d.wav", os.fsdecode(b"\xe9.wav")])
 def test_a_name_is_only_a_name(recording, monkeypatch, name):
     monkeypatch.chdir(recording.parent)
     recording.with_name(name).write_bytes(recording.read_bytes()[: 44 + 2 * 1000])
