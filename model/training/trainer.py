@@ -1,6 +1,7 @@
 """Optimiser steps, on any device, and checkpoints of everything that they change."""
 
 from dataclasses import asdict
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import torch
@@ -32,10 +33,7 @@ class Trainer(nn.Module):
         # Semantic tokens are worked out beforehand, so they fit only the corpus's own frames.
         rates, in_step = len(codec.wire.bitrates), isinstance(codec.config, SacConfig)
         self.augmenter = Augmenter(recipe.frames, rates, degraded=recipe.degraded, in_step=in_step)
-        weights, judges = (
-            [*codec.parameters(), *self.objective.coding.parameters()],
-            self.objective.adversary.parameters(),
-        )
+        weights, judges = self._weights(), self.objective.adversary.parameters()
         if recipe.adamw:
             self.optimiser, self.adversary_optimiser = (Soap(w, 0, GAN_BETAS, ADAMW_DECAY) for w in (weights, judges))
         else:
@@ -79,14 +77,20 @@ class Trainer(nn.Module):
         write_tensors(path, self.state_dict(), self.objective.codec.notes() | {"steps": self.steps} | notes)
 
     def restore(self, tensors: dict[str, Tensor], steps: int) -> None:
-        """The optimiser starts afresh if its state has another shape, as from another kind of device."""
-        own = self.state_dict()
+        """Go on from a checkpoint, made on any device. The optimiser starts afresh only if `adamw` has changed."""
+        # The longest side that SOAP rotates was set by the device on which the run began.
+        sides = [state.shape[-1] for name, state in tensors.items() if fnmatchcase(name, "optimiser.*.basis")]
+        if sides and not self.recipe.adamw:
+            self.optimiser = Soap(self._weights(), max(sides)).to(self.device)
+        self.steps, own = steps, self.state_dict()
         if own.keys() == tensors.keys() and all(own[name].shape == tensors[name].shape for name in own):
             self.load_state_dict(tensors)
-            self.steps = steps
         else:
             kept = {name: tensors[name] for name in own.keys() & tensors.keys() if not name.startswith("optimiser.")}
             self.load_state_dict(own | kept)
+
+    def _weights(self) -> list[nn.Parameter]:
+        return [*self.objective.codec.parameters(), *self.objective.coding.parameters()]
 
     def _update(self, corpus: Corpus, adversarial: bool) -> Losses:
         self.objective.zero_grad()

@@ -16,6 +16,7 @@ from contextcodec.model.training.portions import Portions
 from contextcodec.model.training.recipe import Recipe, apply
 from contextcodec.model.training.run import CHECKPOINT, LOG
 from contextcodec.model.training.shards import Shard, write_shard
+from contextcodec.model.training.soap import Soap
 from contextcodec.model.training.trainer import Trainer
 from contextcodec.streaming.arrays import to_pcm
 from contextcodec.streaming.errors import CodecError
@@ -86,14 +87,19 @@ def test_a_new_model_learns_and_uses_its_codebooks(corpus):
     assert len(symbols[..., 1].unique()) > 12
 
 
-def test_a_restored_trainer_takes_the_same_step(corpus, tmp_path):
+@pytest.mark.parametrize("widest", [None, 1024, 20])
+def test_a_restored_trainer_takes_the_same_step(corpus, tmp_path, widest):
+    """Another kind of device is simulated by its optimiser, which rotates sides of another length."""
     data = Corpus(split_speakers(corpus)[0])
     first, second = (Trainer(Codec(TINY), Recipe(2, 8, adversary_from=0), None, CPU) for _ in range(2))
+    if widest:
+        first.optimiser = Soap([*first.objective.codec.parameters(), *first.objective.coding.parameters()], widest)
     for _ in range(2):
         first.step(data, 0)
     first.save(tmp_path / CHECKPOINT, {})
     tensors, notes = read_tensors(tmp_path / CHECKPOINT)
     second.restore(tensors, notes["steps"])
+    assert second.steps == 2
     for trainer in (first, second):
         torch.manual_seed(1)
         trainer.step(data, 0)
