@@ -22,6 +22,8 @@ class Utterance:
     speaker: str
     text: str | None
     textgrid: Path | None
+    named: bool = False
+    """Whether the corpus names the speaker. If not, `speaker` is only a folder, whose name others may have too."""
 
 
 def find_utterances(root: Path) -> list[Utterance]:
@@ -57,10 +59,11 @@ def find_utterances(root: Path) -> list[Utterance]:
     for path in others:
         if is_audio(path):
             clip, libri = path.with_suffix(""), LIBRI_NAME.fullmatch(path.stem)
-            speaker = speakers.get(clip) or (f"libri/{libri[1]}" if libri else path.parent.relative_to(root).as_posix())
+            named = speakers.get(clip) or (libri and f"libri/{libri[1]}")
+            speaker = named or path.parent.relative_to(root).as_posix()
             # The Montreal Forced Aligner writes a parallel tree, so the folder's name is all that a pair shares.
             grid = next((grid for grid in grids[path.stem] if grid.parent.name == path.parent.name), None)
-            found.append(Utterance(path, speaker, texts.get(clip, "").strip() or None, grid))
+            found.append(Utterance(path, speaker, texts.get(clip, "").strip() or None, grid, bool(named)))
     return found
 
 

@@ -2,27 +2,39 @@
 
 import functools
 import hashlib
+import itertools
 import multiprocessing
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from contextcodec.model.config import HOP, SAMPLE_RATE
 from contextcodec.model.training.labels import label_phones, label_pitch
 from contextcodec.model.training.layouts import Utterance, find_utterances
-from contextcodec.model.training.shards import LEVEL_RMS, NOISE_FOLDER, UNLABELLED, Shard, write_pcm, write_shard
-from contextcodec.streaming.arrays import to_pcm
+from contextcodec.model.training.shards import (
+    LEVEL_RMS,
+    NOISE_FOLDER,
+    UNLABELLED,
+    Shard,
+    audio_of,
+    read_pcm,
+    write_pcm,
+    write_shard,
+)
+from contextcodec.streaming.arrays import Audio, from_pcm, to_pcm
 from contextcodec.streaming.audio_files import read_audio
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.storage import exit_on_signals
 
 MARGIN_HOPS = 15  # of silence kept at each end of a clip
+_OPENING_S = 30  # by which a recording is known again
+_WINDOW, _LIKENESS = 512, 0.75
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,9 @@ def prepare(
 def _prepare_speaker(utterances: list[Utterance], target: Path, limit_hops: float) -> tuple[int, int]:
     """Returns how many hops the speaker's shard holds, and how many of them have a phoneme."""
     path = target / f"{_file_name(utterances[0])}.npz"
+    if not utterances[0].named:
+        speech = (read_speech(utterance.path) for utterance in utterances)
+        path = _place(path, (_trim(audio)[0] for audio in speech if audio is not None))
     if not path.exists():
         clips: list[Shard] = []
         hops = 0
@@ -77,11 +92,44 @@ def _prepare_clip(utterance: Utterance) -> Shard | None:
     if audio is None:
         return None
     phones = np.array(label_phones(audio, utterance.text, utterance.textgrid))
+    audio, hops = _trim(audio)
+    return Shard(to_pcm(audio), *label_pitch(audio), phones[hops])
+
+
+def _trim(audio: Audio) -> tuple[Audio, slice]:
+    """The clip without the silence at its ends, and the hops that are kept."""
     level = np.sqrt(np.square(audio.reshape(-1, HOP)).mean(1))
     active = np.flatnonzero(level >= np.percentile(level, 95) * 0.06)
     start, end = max(active[0] - MARGIN_HOPS, 0), active[-1] + MARGIN_HOPS
-    audio = _level(audio[start * HOP : end * HOP])
-    return Shard(to_pcm(audio), *label_pitch(audio), phones[start:end])
+    return _level(audio[start * HOP : end * HOP]), slice(start, end)
+
+
+def _place(path: Path, clips: Iterable[Audio]) -> Path:
+    """Of `path` and its numbered namesakes, the one that begins with one of the clips, or else the first free one.
+
+    A name does not tell two sources apart, and a source may have moved, so the sound decides.
+    """
+    names = (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in itertools.count(1))
+    openings = {}
+    while (free := next(names)).exists():
+        openings[free] = from_pcm(read_pcm(audio_of(free), _OPENING_S))
+    if not openings:
+        return free
+    for clip in clips:
+        for name, opening in openings.items():
+            if _begins_with(opening, clip):
+                return name
+        path = free  # With no usable clip, there is nothing to tell it from the one that is there.
+    return path
+
+
+def _begins_with(opening: Audio, clip: Audio) -> bool:
+    """Spectrograms are compared, since Opus changes a waveform's phase. What all speech has in common is taken out."""
+    shared = min(len(opening), len(clip)) // _WINDOW * _WINDOW
+    levels = np.sqrt(np.abs(np.fft.rfft(np.reshape([opening[:shared], clip[:shared]], (2, -1, _WINDOW)))))
+    levels -= levels.mean(axis=1, keepdims=True)
+    levels -= levels.mean(axis=2, keepdims=True)
+    return bool(np.corrcoef(levels.reshape(2, -1))[0, 1] > _LIKENESS)
 
 
 def _prepare_noise(source: Path, target: Path) -> None:
@@ -90,10 +138,11 @@ def _prepare_noise(source: Path, target: Path) -> None:
         raise CodecError(f"{source} holds no readable noise recordings")
     target.mkdir(exist_ok=True)
     for path, audio in clips:
-        write_pcm(target / f"{path.stem}-{_digest(str(path.relative_to(source)))}.flac", to_pcm(audio))
+        name = f"{path.stem}-{_digest(str(path.relative_to(source)))}.flac"
+        write_pcm(_place(target / name, [audio]), to_pcm(audio))
 
 
-def read_speech(path: Path) -> NDArray[np.float32] | None:
+def read_speech(path: Path) -> Audio | None:
     """Levelled mono audio in whole hops, or None, with a message, for a file that is of no use."""
     try:
         with read_audio(path) as pieces:
@@ -108,7 +157,7 @@ def read_speech(path: Path) -> NDArray[np.float32] | None:
     return _level(audio - audio.mean())
 
 
-def _level(audio: NDArray[np.float32]) -> NDArray[np.float32]:
+def _level(audio: Audio) -> Audio:
     return audio * np.float32(min(LEVEL_RMS / audio.std(), 0.99 / abs(audio).max()))
 
 

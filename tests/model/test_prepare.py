@@ -1,3 +1,5 @@
+import subprocess
+
 import numpy as np
 import pytest
 import soundfile
@@ -10,7 +12,7 @@ from contextcodec.model.training.layouts import find_utterances
 from contextcodec.model.training.prepare import prepare
 from contextcodec.model.training.shards import read_shard
 from contextcodec.streaming.errors import CodecError
-from tests.support import RATE, read
+from tests.support import RATE, needs, read, stoi
 
 SAMPLE_TEXT = "Hello, this is a test call. The boat reaches the harbour at seven, so please meet us at the north gate."
 TEXTGRID = """File type = "ooTextFile"
@@ -121,3 +123,38 @@ def test_prepare_takes_any_format_skips_rubbish_and_resumes(tmp_path, speech):
 def test_a_folder_without_audio_is_refused(tmp_path):
     with pytest.raises(CodecError, match="no audio"):
         prepare(tmp_path, tmp_path / "out")
+
+
+def folders_of(tmp_path, name, clips):
+    for number, audio in enumerate(clips):
+        (tmp_path / str(number) / name).parent.mkdir(parents=True)
+        soundfile.write(tmp_path / str(number) / name, audio, RATE)
+    return [tmp_path / str(number) for number in range(len(clips))]
+
+
+@pytest.mark.parametrize("name", ["a.wav", "speaker/a.wav"])
+def test_folders_with_the_same_names_are_each_added_once(tmp_path, name):
+    corpus, sample = tmp_path / "corpus", read(SAMPLE)
+    first, second = folders_of(tmp_path, name, [sample[: 2 * RATE], sample[-3 * RATE :]])
+    done = [prepare(folder, corpus, noise=folder, jobs=1) for folder in (first, second)]
+    assert done[1].hours > done[0].hours
+    before = {path: path.read_bytes() for path in corpus.rglob("*.*")}
+    assert len(before) == 6
+    moved = second.rename(tmp_path / "moved")
+    assert prepare(moved, corpus, noise=moved, jobs=1) == done[1]
+    assert {path: path.read_bytes() for path in corpus.rglob("*.*")} == before
+
+
+@needs("ffmpeg")
+def test_a_corpus_in_opus_opens_and_knows_its_speakers(tmp_path, speech):
+    corpus, [folder] = tmp_path / "corpus", folders_of(tmp_path, "a.wav", [speech])
+    prepare(folder, corpus, jobs=1)
+    labels = corpus / "speaker-cdb4ee2a.npz"  # Corpora that users have made hold a flat folder under this name.
+    flac, lossless = labels.with_suffix(".flac"), read_shard(labels)
+    options = ["-application", "voip", "-b:a", "25k", "-compression_level", "4", "-frame_duration", "60"]
+    subprocess.run(["ffmpeg", "-v", "error", "-i", flac, *options, flac.with_suffix(".opus")], check=True)
+    flac.unlink()
+    assert stoi(lossless.audio / 32768, read_shard(labels).audio / 32768) > 0.95
+    soundfile.write(folder / "0 newer.wav", speech[::-1], RATE)
+    prepare(folder, corpus, jobs=1)
+    assert list(corpus.glob("*.npz")) == [labels]
