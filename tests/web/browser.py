@@ -96,8 +96,8 @@ class Browser:
         shown = f"e => e.checkVisibility() && e.innerText.includes({json.dumps(text)})"
         self.wait(f"[...document.querySelectorAll({json.dumps(selector)})].some({shown})")
 
-    def click(self, selector: str) -> None:
-        self.wait_for(f"{selector}:not(:disabled)")
+    def click(self, selector: str, enabled: bool = True) -> None:
+        self.wait_for(f"{selector}:not(:disabled)" if enabled else selector)
         box = self.run(f"(e => (e.scrollIntoView({{block: 'center'}}), e.getBoundingClientRect()))({_find(selector)})")
         move = {"type": "pointerMove", "x": int(box["x"] + box["width"] / 2), "y": int(box["y"] + box["height"] / 2)}
         self._act("pointer", [move, {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}])

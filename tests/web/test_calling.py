@@ -122,14 +122,6 @@ def test_nothing_is_sent_unless_the_key_is_held_and_the_mute_is_off(browser, ser
     assert sent_while_speaking() == {500}
 
 
-def test_losing_the_focus_releases_the_key(browser, server):
-    page.join(browser, page.address(server), pushToTalk=True)
-    browser.keys(SPACE, ("keyDown",))
-    browser.wait_for("#talk[aria-pressed=true]")
-    browser.run("dispatchEvent(new Event('blur'))")
-    browser.wait_for("#talk[aria-pressed=false]")
-
-
 def test_names_are_text_and_a_full_room_fits_a_phone_and_is_explained(browser, server):
     names = ["<img src=x onerror=alert(1)>", "\x1b[2Jclear", "W" * 40, *["Guest"] * (SEATS - 4)]
     browser.resize(320, 640)

@@ -53,10 +53,9 @@ export function setUpHear(studio) {
   $("#record").onclick = () => (studio.activity ? finish() : studio.start("recording"));
   studio.on("change", () => {
     stopPlayback();
-    $("#record").disabled = !studio.ready || studio.activity === "call";
+    $("#record").disabled = !studio.ready;
     $("#record span").textContent = studio.activity === "recording" ? "Stop" : "Record";
-    const states = { call: "Leave the call to record.", recording: "Opening the microphone…" };
-    say(states[studio.activity] ?? "What the far end would hear.");
+    say(studio.activity === "recording" ? "Opening the microphone…" : "What the far end would hear.");
   });
   studio.on("recording", ({ seconds, limit }) => {
     if (studio.activity !== "recording") return;

@@ -35,7 +35,7 @@ function obstacle() {
   return navigator.mediaDevices && window.AudioWorkletNode && window.WebAssembly ? null : "unsupported";
 }
 
-setUpTabs();
+setUpTabs(studio);
 setUpSettings(codec.manifest, (name) => {
   if (MICROPHONE_SETTINGS.includes(name)) studio.reopenMicrophone();
   studio.tell("adjust", callSettings());

@@ -1,11 +1,12 @@
-// The two views, with the keys that the ARIA pattern for tabs gives them.
+// The two views, with the keys that the ARIA pattern for tabs gives them. A call keeps to its own, which has Mute.
 
 import { $ } from "./dom.js";
 
-export function setUpTabs() {
+export function setUpTabs(studio) {
   const tabs = [...$("[role=tablist]").children];
 
   function select(chosen) {
+    if (chosen.disabled) return;
     for (const tab of tabs) {
       tab.setAttribute("aria-selected", tab === chosen);
       tab.tabIndex = tab === chosen ? 0 : -1;
@@ -22,5 +23,10 @@ export function setUpTabs() {
       event.preventDefault();
       select(tabs.at(target % tabs.length));
     };
+  });
+  studio.on("change", () => {
+    const hear = $("#hear-tab");
+    hear.disabled = studio.activity === "call";
+    hear.title = hear.disabled ? "Leave the call to record." : "";
   });
 }

@@ -1,71 +1,78 @@
-// Mute and push-to-talk, by pointer and by key.
+// Mute and push-to-talk. One state decides both what is sent and what the page says of it.
 
-import { $, isPressed, setPressed } from "./dom.js";
+import { $, setPressed, setText } from "./dom.js";
+import { setUpKeys } from "./keys.js";
 
 const TAIL_MS = 150; // The last syllable is still on its way from the microphone when the key comes up.
-const TAKES_KEYS = "input:not([type=checkbox]), select";
-const TAKES_SPACE = "button:not(#talk), input, select";
 
+let muted = false;
 let held = false;
 
-/** `open` says whether the microphone's sound may leave this device. */
+/**
+ * `open` says whether the microphone's sound may leave this device. Holding opens a microphone that either Mute or
+ * push-to-talk has shut. Both together lock it.
+ */
 export function talkState() {
-  const muted = isPressed($("#mute"));
-  return { muted, open: !muted && (held || !$("#pushToTalk").checked) };
+  const pushToTalk = $("#pushToTalk").checked;
+  const open = muted === pushToTalk ? !muted : held;
+  return { muted: muted && !open, open };
+}
+
+function describe({ open }, pushToTalk) {
+  if (open) return "Your microphone is live.";
+  if (!muted) return "No one hears you until you hold to talk.";
+  return pushToTalk ? "You are muted. Unmute to use push to talk." : "You are muted.";
 }
 
 export function setUpTalk(studio, onChange) {
-  const [mute, talk] = [$("#mute"), $("#talk")];
+  const [mute, talk, pushToTalk] = [$("#mute"), $("#talk"), $("#pushToTalk")];
   let tail = null;
 
   function hold(pressed) {
-    if (pressed === isPressed(talk)) return;
-    setPressed(talk, pressed);
     clearTimeout(tail);
-    const apply = () => {
-      held = pressed;
-      onChange();
-    };
-    if (pressed) apply();
-    else tail = setTimeout(apply, TAIL_MS);
-  }
-
-  function layOut() {
-    talk.hidden = !$("#pushToTalk").checked;
-    talk.disabled = isPressed(mute);
-    if (talk.hidden || talk.disabled || !studio.activity) hold(false);
-  }
-
-  mute.onclick = () => {
-    setPressed(mute, !isPressed(mute));
-    layOut();
+    held = pressed;
+    const state = talkState();
+    [talk.hidden, talk.disabled] = [!pushToTalk.checked, muted];
+    setPressed(talk, held && state.open);
+    setPressed(mute, state.muted);
+    setText($("#on-air"), describe(state, pushToTalk.checked));
+    $("#on-air").classList.toggle("live", state.open);
     onChange();
-  };
+  }
+
+  const shut = () => hold(false);
+
+  function release() {
+    clearTimeout(tail);
+    if (held) tail = setTimeout(shut, TAIL_MS);
+  }
+
+  function toggleMute() {
+    muted = !talkState().muted;
+    shut();
+  }
+
+  mute.onclick = toggleMute;
   talk.onpointerdown = (event) => {
     if (talk.disabled || event.button) return;
     talk.setPointerCapture(event.pointerId);
     hold(true);
   };
-  talk.onlostpointercapture = () => hold(false);
-  talk.oncontextmenu = (event) => event.preventDefault(); // A long press on a phone.
-
-  addEventListener("keydown", (event) => {
-    if (studio.activity !== "call" || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.key.toLowerCase() === "m" && !event.repeat && !event.target.matches(TAKES_KEYS)) mute.click();
-    if (event.key === " " && !talk.hidden && !event.target.matches(TAKES_SPACE)) {
-      event.preventDefault();
-      hold(!talk.disabled);
-    }
+  talk.onlostpointercapture = release;
+  talk.oncontextmenu = (event) => {
+    event.preventDefault(); // A long press on a phone.
+    event.stopPropagation();
+  };
+  // A key that comes up in another window or in a menu is never seen here, and would leave the microphone open.
+  for (const event of ["blur", "contextmenu", "visibilitychange"]) addEventListener(event, shut);
+  addEventListener("pointerdown", ({ target }) => target.closest("select") && shut());
+  pushToTalk.addEventListener("change", shut);
+  studio.on("change", shut);
+  setUpKeys({
+    calling: () => studio.activity === "call",
+    guarded: () => muted || pushToTalk.checked,
+    press: () => hold(true),
+    ...{ release, shut, toggleMute },
   });
-  addEventListener("keyup", ({ key }) => key === " " && hold(false));
-  // A key that comes up in another window is never seen here, and would leave the microphone open.
-  addEventListener("blur", () => hold(false));
-  document.addEventListener("visibilitychange", () => hold(false));
-
-  // A click leaves the focus on its control, which the space bar would then press again.
-  const focusTalk = ({ pointerType }) => pointerType && talk.focus({ preventScroll: true });
-  for (const event of ["click", "change"]) $("#pushToTalk").addEventListener(event, layOut);
-  for (const control of [$("#pushToTalk"), mute, $("#copy")]) control.addEventListener("click", focusTalk);
-  studio.on("change", layOut);
-  layOut();
+  shut();
 }
