@@ -1,9 +1,11 @@
 """The microphone and the speaker, through PortAudio. Each runs at its own rate, and is 16 kHz to its user."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -20,7 +22,10 @@ _CUSHION_S = 0.04
 """Silence put before audio that finds the speaker idle, so that the next frame may be this late."""
 _SHED_ABOVE_S, _PAUSE_DBFS = 0.12, -45
 """With more than this waiting, after a stall or from clock drift, the speaker skips pauses to catch up."""
-_SILENT_DEVICE_S = 5
+STOPPED_S = 2
+"""A gap this long means that the process was stopped, and not just busy."""
+_LOOKS, _LOOK_S = 10, 0.5
+"""A device is gone after this many waits in a row. Time in which this process did not run uses up only one."""
 _LEAST_LATENCY_S = 0.03
 """ALSA's low latency is 9 ms, but a callback may wait 5 ms for the interpreter each time that it wants it."""
 _AHEAD_S, _BLOCKS_REMEMBERED = 0.01, 200
@@ -90,12 +95,13 @@ class _Device(ABC):
 
     async def _next_callback(self) -> None:
         self._loop = asyncio.get_running_loop()
-        try:
-            async with asyncio.timeout(_SILENT_DEVICE_S):
-                await self._called.wait()
-        except TimeoutError as error:
-            raise CodecError(f"the sound device {self.name} gives no audio: was it unplugged?") from error
-        self._called.clear()
+        for _ in range(_LOOKS):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_S):
+                    await self._called.wait()
+                self._called.clear()
+                return
+        raise CodecError(f"the sound device {self.name} gives no audio: was it unplugged?")
 
     def _wake(self) -> None:
         if self._loop:
@@ -113,11 +119,18 @@ class Microphone(_Device):
         """Audio as it is captured, without end."""
         resampler = Resampler(self._rate, SAMPLE_RATE)
         self._start()
+        read_at = time.monotonic()
         while True:
             await self._next_callback()
+            stale = time.monotonic() - read_at > STOPPED_S
+            if stale:  # A sound server keeps what was said meanwhile, which was not meant for the call.
+                self._stream.abort()
             audio = np.empty(len(self._ring), np.float32)
             self._ring.read_into(audio)
-            yield resampler.push(audio)
+            if stale:
+                self._start()
+            read_at = time.monotonic()
+            yield resampler.push(audio[:0] if stale else audio)
 
     def _callback(self, block: Audio, count: int, times: object, status: object) -> None:
         self.glitches += self._ring.write(block[:, 0]) < count or bool(status)

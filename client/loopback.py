@@ -9,6 +9,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 import numpy as np
 
 from contextcodec.client.connection import PING_S
+from contextcodec.client.devices import STOPPED_S
 from contextcodec.client.session import Session, together
 from contextcodec.streaming.arrays import NO_AUDIO, Audio, is_clipped, level_dbfs
 from contextcodec.streaming.bundle import SAMPLE_RATE
@@ -94,4 +95,6 @@ async def replay(pieces: Iterable[Audio], *, live: bool) -> AsyncIterator[Audio]
             due += len(part) / SAMPLE_RATE
             if live:
                 await asyncio.sleep(due - time.perf_counter())
+                if time.perf_counter() - due > STOPPED_S:  # To catch up would flood the room.
+                    due = time.perf_counter()
             yield part

@@ -1,6 +1,7 @@
 """A simulated sound card: a PulseAudio of our own, with null sinks for the microphone and the speaker."""
 
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -8,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from tests.support import best_stoi, read
 
 ONLY_PULSEAUDIO = "pcm.default { type pulse }\n"
 """An ALSA configuration that hides the machine's real sound cards."""
@@ -39,6 +42,16 @@ class SoundCard:
                 time.sleep(0.02)
             yield
 
+    def returns(self, path: Path, folder: Path) -> bool:
+        """Whether this speech comes back to the speaker. On a busy machine sound has gaps, so it may be repeated."""
+        for attempt in range(3):
+            with self.recording(heard := folder / f"returned{attempt}.wav"):
+                self.say(path)
+                time.sleep(0.5)
+            if best_stoi(read(path), read(heard)) > 0.5:
+                return True
+        return False
+
     def use_loudspeaker(self, gain_db: float = -12) -> None:
         """Let the microphone hear the speaker, as a plain copy that is some 60 ms late."""
         self.control(
@@ -59,6 +72,18 @@ class SoundCard:
                 yield process
             finally:
                 process.terminate()
+
+
+@contextmanager
+def stopped(process: subprocess.Popen[str], seconds: float) -> Iterator[None]:
+    """The process does not run for at least this long. Unlike a sleeping laptop's, its sound server does."""
+    process.send_signal(signal.SIGSTOP)
+    end = time.monotonic() + seconds
+    try:
+        yield
+        time.sleep(max(end - time.monotonic(), 0))
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 @contextmanager

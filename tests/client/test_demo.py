@@ -10,7 +10,7 @@ import pytest
 
 from contextcodec import roundtrip
 from contextcodec.client.demo import SAMPLE
-from tests.pulse import ONLY_PULSEAUDIO
+from tests.pulse import ONLY_PULSEAUDIO, stopped
 from tests.support import COMMAND, INTELLIGIBLE, PCM_STEP, RATE, best_stoi, needs, read, run_command
 
 
@@ -60,6 +60,25 @@ def test_a_device_that_goes_away_ends_the_call(sound_card):
         report = demo.stderr.read()
     assert demo.returncode == 1
     assert "was it unplugged?" in report
+
+
+def goes_on_after_a_stop(card, folder, *arguments):
+    with start_demo(card.env, *arguments) as demo:
+        try:
+            with stopped(demo, 7):
+                pass
+            returned = card.returns(SAMPLE, folder)
+        finally:
+            demo.send_signal(signal.SIGINT)
+        report = demo.stderr.read()
+    assert demo.returncode == 0, report[-200:]
+    assert returned
+    return report
+
+
+@needs("pulseaudio")
+def test_a_stopped_demo_goes_on(sound_card, tmp_path):
+    goes_on_after_a_stop(sound_card, tmp_path)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="hides the sound devices through ALSA")

@@ -5,15 +5,21 @@ import re
 import signal
 import subprocess
 import sys
+import time
+from collections import Counter
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
 
 from contextcodec.client.demo import SAMPLE
+from contextcodec.client.terminal import Status
 from contextcodec.streaming.links import parse_link
-from tests.support import COMMAND, RATE, best_stoi, needs, read, run_command
+from contextcodec.streaming.profiles import PROFILES
+from tests.pulse import stopped
+from tests.support import COMMAND, RATE, best_stoi, needs, read, run_command, serving
 
 RECOGNISABLE = 0.5
 """Unrelated speech scores under 0.3."""
@@ -56,6 +62,48 @@ def test_a_shared_link_joins_a_microphone_to_a_speaker(server, sound_card, silen
                 assert "played" in caller.stderr.read()
                 assert caller.wait() == 0
     assert best_stoi(read(SAMPLE), read(tmp_path / "heard.wav")) > RECOGNISABLE
+
+
+@needs("pulseaudio")
+@pytest.mark.parametrize("dropped", [False, True])
+def test_a_stopped_call_goes_on_and_sends_nothing_from_meanwhile(sound_card, tmp_path, dropped):
+    options = {"env": sound_card.env, "stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with (
+        serving(heartbeat_timeout_s=5 if dropped else 30) as server,
+        running([*COMMAND, "call", server, "--echo"], **options) as call,
+    ):
+        assert any("rtt" in line for line in call.stderr)
+        with sound_card.recording(tmp_path / "meanwhile.wav"):
+            with stopped(call, 8):
+                sound_card.say(SAMPLE)
+            assert any(("Rejoined" if dropped else "rtt") in line for line in call.stderr)
+            time.sleep(3)
+        assert sound_card.returns(SAMPLE, tmp_path)
+        sound_card.daemon.kill()
+        assert "was it unplugged?" in call.stderr.read()
+        assert call.wait() == 1
+    assert np.abs(read(tmp_path / "meanwhile.wav")).max() < 0.02
+
+
+def test_a_file_goes_on_from_where_its_call_was_stopped(server, tmp_path):
+    files = ["--input", SAMPLE, "--output", tmp_path / "a.wav"]
+    with running([*COMMAND, "call", server, "--echo", *files], stderr=subprocess.PIPE, text=True) as call:
+        assert any("Echo is here" in line for line in call.stderr)
+        with stopped(call, 7):
+            pass
+        assert "Wrote" in call.stderr.read()
+    assert best_stoi(read(SAMPLE), read(tmp_path / "a.wav")) > RECOGNISABLE
+
+
+def test_loss_is_the_share_of_frames_that_were_not_heard():
+    counts = Counter(played=2532, concealed=109, late=40, shed=359)
+    call = SimpleNamespace(
+        talker=SimpleNamespace(muted=True, bitrate=1000),
+        mixer=SimpleNamespace(counts=counts, callers={}, delay_ms=0),
+        connection=SimpleNamespace(joined=True, wire_bytes=(0, 0), profile=PROFILES[0], round_trip_ms=1),
+        fixed_profile=None,
+    )
+    assert Status(call).describe()[1].endswith("loss 15.6%")
 
 
 class Screen:

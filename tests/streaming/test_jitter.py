@@ -119,13 +119,13 @@ def test_delay_is_bounded_for_half_an_hour_of_drift(drift, talks):
     assert all(number in call.delays for number in call.sent if talks(number) and number % 50)
 
 
-def stopped_call(who, stop, size, talks, reaches=True, stops=1):
+def stopped_call(who, stop, size, talks, reaches=True, stops=1, pauses=()):
     """One clock stands still for `stop` frames, after each 200. Returns the ticks that each frame took to be heard.
 
     A frame's value is when it was spoken. Unless the speech `reaches` a stopped listener, the room withholds it.
     """
     suppressor, packer, decoded, waits = Suppressor(), Packer(), [], {}
-    buffer, number = JitterBuffer(lambda _number, frame: decoded.append(frame) or False), 0
+    buffer, number = JitterBuffer(lambda _number, frame: decoded.append(frame) or frame in pauses), 0
     for time in range(stops * (200 + stop) + 300):
         still = time < stops * (200 + stop) and time % (200 + stop) >= 200
         if not (still and who == "talker"):
@@ -164,7 +164,7 @@ def test_speech_is_prompt_after_either_clock_stops(who, stop, size, talks, reach
 
 
 def test_a_talker_who_stops_again_and_again_is_not_taken_for_jitter():
-    waits = stopped_call("talker", 250, 1, lambda time: time % 450 < 90, stops=8)
+    waits = stopped_call("talker", 250, 1, lambda time: time % 450 < 90, stops=8, pauses=range(0, 4000, 10))
     assert max(waits.values()) <= 10
     assert 8 * 450 + 20 in waits
 

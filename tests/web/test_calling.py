@@ -6,7 +6,9 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import pytest
+import soundfile
 from websockets.sync.client import connect
 
 from contextcodec.client.demo import SAMPLE
@@ -17,7 +19,7 @@ from contextcodec.streaming.bundle import find_bundle
 from contextcodec.streaming.links import SEATS, parse_link
 from contextcodec.streaming.protocol import VERSION, Join, Voice, parse, serialise
 from tests.replicas import replicas
-from tests.support import COMMAND, INTELLIGIBLE, SECRET, TOKEN, best_stoi, metric, needs, read, serving
+from tests.support import COMMAND, INTELLIGIBLE, RATE, SECRET, TOKEN, best_stoi, metric, needs, read, serving
 from tests.web import page
 from tests.web.browser import ENTER, PROGRAMS, SPACE, TAB
 
@@ -78,6 +80,27 @@ def test_a_browser_and_a_terminal_hear_each_other(browser, server, sound_card, t
             assert is_understood(browser.card, sound_card, browser, tmp_path / "back.wav")
         finally:
             terminal.terminate()
+
+
+def test_loss_counts_what_was_shed_while_the_sound_was_suspended(browser, server, tmp_path):
+    browser.preload(
+        "window.AudioContext = class extends AudioContext { constructor(terms) { super(terms); window.sound = this } }"
+    )
+    link = page.join(browser, page.address(server), echoCancellation="off")
+    soundfile.write(tmp_path / "talk.wav", np.tile(read(SAMPLE), 20), RATE)
+    command = [*COMMAND, "call", link, "--input", tmp_path / "talk.wav", "--output", "-"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as talker:
+        try:
+            browser.wait("latest.call.counts.played > 10")
+            browser.run("sound.suspend()")
+            time.sleep(12)
+            before = browser.run("latest.call.counts")
+            browser.click("#resume")
+            report = browser.wait(f"latest.call.counts.played > {before['played'] + 25} && latest.call")
+        finally:
+            talker.terminate()
+    assert report["counts"]["shed"] - before["shed"] > 200
+    assert report["loss"] > 0.4
 
 
 def test_the_echo_test_returns_the_callers_voice(browser, server, tmp_path):

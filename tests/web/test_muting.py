@@ -1,4 +1,4 @@
-"""Whatever has the focus, the page says what the others hear. Keys and clicks are real, and a socket is the listener."""
+"""Whatever has the focus, the page says what the others hear. Keys and clicks are real, and a socket listens."""
 
 import secrets
 import time

@@ -20,8 +20,8 @@ export function talkState() {
 
 function describe({ open }, pushToTalk) {
   if (open) return "Your microphone is live.";
-  if (!muted) return "No one hears you until you hold to talk.";
-  return pushToTalk ? "You are muted. Unmute to use push to talk." : "You are muted.";
+  if (!muted) return "Silent until you hold to talk.";
+  return pushToTalk ? "You are muted. Unmute to talk." : "You are muted.";
 }
 
 export function setUpTalk(studio, onChange) {
