@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
 from typing import IO, Any, NamedTuple, cast
 
 import av
@@ -39,6 +40,7 @@ _OGG_START = rb"OggS\x00\x02\x00{8}"
 _STARTS = [re.compile(start, re.DOTALL) for start in (_OGG_START, rb"fLaC[\x00\x80]\x00\x00\x22", rb"RIFF....WAVEfmt ")]
 _START_BYTES, _CHUNK_BYTES = 16, 1 << 20
 _BLOCK_VALUES = 1 << 17
+_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 _FILTER = {"filter_size": "128", "cutoff": "0.96"}
 """Flat to 0.92 of the lower Nyquist frequency, with no aliasing. FFmpeg's own is a quarter as long."""
 
@@ -49,14 +51,15 @@ class Block(NamedTuple):
     """[samples, channels], with a full scale of 1, and silence for whatever is not a number."""
 
 
-def decode(file: IO[bytes], name: str, suffix: str = "") -> Generator[Block, None, None]:
+def decode(file: IO[bytes], name: str, suffix: str = "") -> Generator[Block]:
     """All of a file's main audio track, in blocks of a second at most. The rate and channels may change on the way."""
     file.seek(0)
     if not (head := file.read(_START_BYTES)):
         raise CodecError(f"{name} is empty")
-    raw = None if head.startswith(_HEADERS) else RAW_FORMATS.get(suffix.lower())
+    kind, options = RAW_FORMATS.get("" if head.startswith(_HEADERS) else suffix.lower(), (None, {}))
     for part in _parts(file, head):
-        yield from _blocks(_frames(part, name, *(raw or (None, {}))))
+        with closing(_frames(part, name, kind, options)) as frames:
+            yield from _blocks(frames)
 
 
 def _parts(file: IO[bytes], head: bytes) -> Iterator[IO[bytes]]:
@@ -90,7 +93,7 @@ def _find_starts(file: IO[bytes], start: re.Pattern[bytes]) -> Iterator[int]:
                 page_end = file.tell() + sum(sizes)
 
 
-def _frames(file: IO[bytes], name: str, kind: str | None, options: dict[str, str]) -> Iterator[av.AudioFrame]:
+def _frames(file: IO[bytes], name: str, kind: str | None, options: dict[str, str]) -> Generator[av.AudioFrame]:
     # FFmpeg is given no name to take for a URL, and no protocol with which a playlist could open anything.
     # The reader is not written in Python, since PyAV would swallow an exception that a signal raised inside it.
     reader, options = io.FileIO(file.fileno(), closefd=False), options | {"protocol_whitelist": "none"}
@@ -111,10 +114,15 @@ def _frames(file: IO[bytes], name: str, kind: str | None, options: dict[str, str
         reader.seek(position)  # Where `file`, which has a buffer, believes it to be.
 
 
+def _packets(container: InputContainer, stream: av.AudioStream) -> Iterator["av.Packet[av.AudioStream]"]:
+    with suppress(IndexError):  # PyAV may raise it after the last packet, if another track began in mid-file.
+        yield from container.demux(stream)
+
+
 def _lenient(container: InputContainer, stream: av.AudioStream, name: str) -> Iterator[av.AudioFrame]:
     """Pass over a packet that does not decode, as `ffmpeg` does: it is usually a tag, or the end of a cut file."""
     good = bad = 0
-    for packet in container.demux(stream):
+    for packet in _packets(container, stream):
         try:
             frames = stream.decode(packet)
         except av.FFmpegError:
@@ -156,8 +164,8 @@ def check_length(seconds: float, name: str) -> None:
 
 def _blocks(frames: Iterable[av.AudioFrame]) -> Iterator[Block]:
     """Frames are too short to handle one by one in NumPy."""
-    for (rate, channels, _), run in itertools.groupby(frames, lambda f: (f.rate, f.layout.nb_channels, f.format.name)):
-        queue, size = av.AudioFifo(), max(1, min(rate, _BLOCK_VALUES // channels))
+    for (rate, layout, _), run in itertools.groupby(frames, lambda f: (f.rate, f.layout, f.format.name)):
+        queue, size = av.AudioFifo(), max(1, min(rate, _BLOCK_VALUES // layout.nb_channels))
         for frame in run:
             frame.pts = None
             queue.write(frame)
@@ -168,8 +176,10 @@ def _blocks(frames: Iterable[av.AudioFrame]) -> Iterator[Block]:
 
 
 def _samples(frame: av.AudioFrame) -> Audio:
-    values = frame.to_ndarray()
-    values = values.T if frame.format.is_planar else values.reshape(frame.samples, -1)
+    planes, kind = frame.planes, _SAMPLE_TYPES[frame.format.packed.name]
+    count = frame.samples * frame.layout.nb_channels // len(planes)
+    values = np.array([np.frombuffer(cast(bytes, plane), kind, count) for plane in planes])
+    values = values.T.reshape(frame.samples, -1)
     with np.errstate(over="ignore", invalid="ignore"):
         samples: Audio = values.astype(np.float32)
     if values.dtype.kind == "f":

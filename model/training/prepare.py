@@ -34,7 +34,7 @@ from contextcodec.streaming.storage import exit_on_signals
 
 MARGIN_HOPS = 15  # of silence kept at each end of a clip
 _OPENING_S = 30  # by which a recording is known again
-_WINDOW, _LIKENESS = 512, 0.75
+_WINDOW, _LIKENESS = 512, 0.65
 
 
 @dataclass(frozen=True)

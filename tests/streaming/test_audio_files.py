@@ -36,6 +36,7 @@ def error_db(audio, original):
         ("a.wav", 96000, {"subtype": "DOUBLE"}, -30),
         ("a.flac", 22050, {}, -30),
         ("a.aiff", 48000, {}, -30),
+        ("a.voc", 16000, {}, -30),
         ("a.ogg", 44100, {}, -12),
         ("a.opus", 48000, {"format": "OGG", "subtype": "OPUS"}, -12),
         ("a.mp3", 44100, {}, -15),

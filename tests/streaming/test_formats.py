@@ -39,6 +39,7 @@ ODD_FILES = {
     "speex.spx": (4, "ff -c:a libspeex $1"),
     "never_closed.wav": (4, "{ head -c 40 clean.wav; head -c 4 /dev/zero; tail -c +45 clean.wav; } > $1"),
     "g726.wav": (4, "ff -ar 8000 -c:a g726 $1"),
+    "64_bits.wav": (4, "ff -c:a pcm_s64le $1"),
     "ima4.caf": (4, "ff -c:a adpcm_ima_qt $1"),
     "memo.m4a": (4, "ff $1"),
     "recorder.webm": (4, "ff -f webm - > $1"),
