@@ -81,7 +81,7 @@ def test_unscorable_files_are_named_and_counted(run, folder, speech, capsys):
     (folder / "memo.M4A").write_bytes(bytes(100))
     report, printed = run(), capsys.readouterr().out
     assert (report["files"], report["scored"]) == (6, 2)
-    for line in ("silent.wav is silent", "short.wav is shorter", "text.wav is not WAV", "memo.M4A is not WAV"):
+    for line in ("silent.wav is silent", "short.wav is shorter", "text.wav is not audio", "memo.M4A is not audio"):
         assert line in printed
 
 
