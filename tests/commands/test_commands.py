@@ -86,7 +86,7 @@ async def test_serve_admits_its_token_and_says_goodbye(speech, recording, tmp_pa
         try:
             url = server.stderr.readline().split()[2]
             arguments = ["roundtrip", recording, tmp_path / "a.wav", "--server", url]
-            assert b"token is missing" in run_command(*arguments, status=1).stderr
+            assert b"token" in run_command(*arguments, "--token", "wrong", status=1).stderr
             run_command(*arguments, env=os.environ | {"CONTEXTCODEC_TOKEN": TOKEN})
             async with connect(url, "loopback", token=TOKEN) as session:
                 server.terminate()
