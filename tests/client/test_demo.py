@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -65,8 +66,10 @@ def test_a_device_that_goes_away_ends_the_call(sound_card):
 def goes_on_after_a_stop(card, folder, *arguments):
     with start_demo(card.env, *arguments) as demo:
         try:
-            with stopped(demo, 7):
-                pass
+            for _ in range(3):  # Whether a timer or the sound device wakes it first is chance.
+                with stopped(demo, 6):
+                    pass
+                time.sleep(1)
             returned = card.returns(SAMPLE, folder)
         finally:
             demo.send_signal(signal.SIGINT)

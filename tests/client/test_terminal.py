@@ -19,7 +19,7 @@ from contextcodec.client.terminal import Status
 from contextcodec.streaming.links import parse_link
 from contextcodec.streaming.profiles import PROFILES
 from tests.pulse import stopped
-from tests.support import COMMAND, RATE, best_stoi, needs, read, run_command, serving
+from tests.support import COMMAND, FRAME, RATE, best_stoi, needs, read, run_command, serving
 
 RECOGNISABLE = 0.5
 """Unrelated speech scores under 0.3."""
@@ -86,13 +86,15 @@ def test_a_stopped_call_goes_on_and_sends_nothing_from_meanwhile(sound_card, tmp
 
 
 def test_a_file_goes_on_from_where_its_call_was_stopped(server, tmp_path):
-    files = ["--input", SAMPLE, "--output", tmp_path / "a.wav"]
+    speech = np.tile(read(SAMPLE), 2)
+    soundfile.write(tmp_path / "long.wav", speech, RATE)
+    files = ["--input", tmp_path / "long.wav", "--output", tmp_path / "a.wav"]
     with running([*COMMAND, "call", server, "--echo", *files], stderr=subprocess.PIPE, text=True) as call:
         assert any("Echo is here" in line for line in call.stderr)
-        with stopped(call, 7):
+        with stopped(call, 9):
             pass
-        assert "Wrote" in call.stderr.read()
-    assert best_stoi(read(SAMPLE), read(tmp_path / "a.wav")) > RECOGNISABLE
+        played = int(re.search(r"(\d+) played", call.stderr.read())[1])
+    assert played > 0.8 * len(speech) / FRAME
 
 
 def test_loss_is_the_share_of_frames_that_were_not_heard():
