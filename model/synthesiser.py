@@ -10,6 +10,7 @@ from torch import Tensor
 
 from contextcodec.model.config import FRAME, HOP, PITCH_ORIGIN_HZ, SAMPLE_RATE, SUBFRAMES
 from contextcodec.model.layers import Module, State, delayed
+from contextcodec.model.limiter import Limiter
 from contextcodec.model.spectra import InverseTransform, Transform, triangles
 
 BANDS = 64
@@ -64,6 +65,7 @@ class Synthesiser(Module):
         self.to_gain = self.constant(gain)
         self.to_phase = self.constant(torch.cat([minimum_phase, triangles(PHASE_BANDS, SIZE).T]))
         self.transform, self.inverse = Transform(torch.hann_window(2 * HOP), SIZE), InverseTransform(SIZE)
+        self.limiter = Limiter()
         offsets = torch.arange(-HOP, HOP, dtype=torch.float32)
         self.ramps = self.constant(torch.stack([torch.ones(2 * HOP), offsets, offsets.clamp(max=0) ** 2 / (2 * HOP)]))
         loop = steady_noise()
@@ -71,7 +73,7 @@ class Synthesiser(Module):
         self.noise_real, self.noise_imag = (self.constant(x.reshape(NOISE_FRAMES, SUBFRAMES, -1)) for x in (real, imag))
 
     def initial_state(self, rows: int) -> State:
-        return [self.oscillator_state(rows), self.tail_state(rows)]
+        return [self.oscillator_state(rows), self.tail_state(rows), self.limiter.initial_state(rows)]
 
     def oscillator_state(self, rows: int) -> State:
         return [self.zeros(rows, 1, 1), self.zeros(rows, 1, 1)]
@@ -81,12 +83,13 @@ class Synthesiser(Module):
 
     def forward(self, controls: Controls, clock: Tensor, state: State) -> tuple[Tensor, State]:
         """[rows, samples] of audio. `clock` is [rows, frames]: each frame's place in the stream."""
-        oscillator, tail = state
+        oscillator, tail, limiter = state
         pulses, oscillator = self.pulses(controls.pitch, oscillator)
         place = clock % NOISE_FRAMES
         noise = self.noise_real[place].flatten(1, 2), self.noise_imag[place].flatten(1, 2)
-        audio, tail = self.filter(controls, pulses, noise, tail)
-        return audio, [oscillator, tail]
+        audio, ahead, tail = self.filter(controls, pulses, noise, tail)
+        audio, limiter = self.limiter(audio, ahead, limiter)
+        return audio.flatten(1), [oscillator, tail, limiter]
 
     def noise_spectrum(self, noise: Tensor) -> Spectrum:
         """`noise` is [rows, samples], a hop longer than the audio to be made."""
@@ -115,7 +118,10 @@ class Synthesiser(Module):
         noise = -0.5 * (1 + logit.exp()).log()  # ONNX Runtime's softplus is six times as slow
         return controls.envelope + (noise + 0.5 * logit) @ self.spread, controls.envelope + noise @ self.spread
 
-    def filter(self, controls: Controls, pulses: Spectrum, noise: Spectrum | None, tail: State) -> tuple[Tensor, State]:
+    def filter(
+        self, controls: Controls, pulses: Spectrum, noise: Spectrum | None, tail: State
+    ) -> tuple[Tensor, Tensor, State]:
+        """Each sub-frame's hop of audio, and what is known by then of the next hop: both [rows, sub-frames, HOP]."""
         pulse_gain, noise_gain = self.log_gains(controls)
         gain = (pulse_gain @ self.to_gain).exp()
         real, imag = gain * pulses[0], gain * pulses[1]
@@ -124,13 +130,11 @@ class Synthesiser(Module):
             real, imag = real + gain * noise[0], imag + gain * noise[1]
         phase = torch.cat([controls.envelope, controls.dispersion], -1) @ self.to_phase
         cos, sin = phase.cos(), phase.sin()
-        *sooner, audio = self.inverse(real * cos - imag * sin, real * sin + imag * cos).split(HOP, -1)
-        after = []
-        for piece, last in zip(reversed(sooner), tail, strict=True):
-            audio, newer = delayed(audio, last)
-            audio = audio + piece
-            after.append(newer)
-        return audio.flatten(1), after
+        first, second, third = self.inverse(real * cos - imag * sin, real * sin + imag * cos).split(HOP, -1)
+        older, last_third = delayed(third, tail[0])
+        ahead = older + second
+        older, last_ahead = delayed(ahead, tail[1])
+        return older + first, ahead, [last_third, last_ahead]
 
 
 def _fraction(cycles: Tensor) -> Tensor:

@@ -51,7 +51,7 @@ class SynthesiserRendering(Module):
         # Gaussian noise, since a discriminator would know the shipped, steadier noise whatever the network did.
         noise = synthesiser.noise_spectrum(torch.randn(rows, target.audio.shape[1] + HOP, device=fade.device))
         harmonics, made = (
-            synthesiser.filter(controls, pulses, source, synthesiser.tail_state(rows))[0][:, LAG:]
+            synthesiser.filter(controls, pulses, source, synthesiser.tail_state(rows))[0].flatten(1)[:, LAG:]
             for source in (None, noise)
         )
         slope = torch.arange(HOP, device=fade.device) / HOP
