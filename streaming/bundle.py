@@ -14,6 +14,9 @@ Two more graphs, for files, take `run_frames` frames of one stream from phase 0.
 
 A model with named streams takes a symbol of -1 as missing. Graphs may also refer to tensors in the file of a
 `borrowed` model, which the bundle does not hold.
+
+The manifest has a hash of each file, and ends in a `checksum` of its own other fields. The model's id is no such
+guard: it names what the bits mean, and so outlasts any one export.
 """
 
 import hashlib
@@ -25,7 +28,7 @@ from pathlib import Path
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.storage import open_output
 
-FORMAT = 1
+FORMAT = 2
 SAMPLE_RATE = 16000
 DEFAULT_MODEL = "default"
 SHIPPED = Path(__file__).parent / "models"
@@ -41,7 +44,7 @@ UNTRAINED = ("paper", "sac-25", "sac-50")
 @dataclass(frozen=True)
 class Manifest:
     id: str
-    """16 hexadecimal digits of a hash of FILES. Two ends understand each other when their ids match."""
+    """16 hexadecimal digits. Two ends understand each other when their ids match."""
     sample_rate: int
     frame_samples: int
     lag_samples: int
@@ -62,13 +65,25 @@ class Manifest:
     """The symbols of each stream that can be decoded alone."""
     borrowed: dict[str, str] = field(default_factory=dict)
     """Where the borrowed model's file is, and its hash."""
+    bitstream: str = ""
+    """A hash of all that gives the bits their meaning. The id is its start, unless the model had an id before."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each of FILES."""
     format: int = FORMAT
+
+    @property
+    def wire(self) -> list[object]:
+        """The fields that two bundles must share to understand each other."""
+        timing = [self.sample_rate, self.frame_samples, self.lag_samples]
+        return [*timing, self.bitrates, self.symbol_bits, self.streams, self.borrowed.get("sha256")]
 
 
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
     manifest: Manifest
+    checksum: str
+    """It differs between any two exports that differ, even of one model."""
 
 
 def choose_bitrate(bitrates: Sequence[int], wanted: int | None) -> int:
@@ -92,8 +107,12 @@ def check_for_calls(manifest: Manifest) -> None:
         raise CodecError(f"the model {manifest.id} is for files and sessions, and does not carry calls")
 
 
-def model_id(files: Mapping[str, bytes]) -> str:
-    return hashlib.sha256(b"".join(files[name] for name in FILES)).hexdigest()[:16]
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _checksum(fields: Mapping[str, object]) -> str:
+    return _sha256(json.dumps(fields, sort_keys=True).encode())
 
 
 def write_bundle(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None:
@@ -102,21 +121,27 @@ def write_bundle(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -
         # Replaced and not rewritten, since a running server has the tensors mapped into its memory.
         with open_output(folder / name) as file:
             file.write(content)
-    fields = (f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in asdict(manifest).items())
-    (folder / MANIFEST).write_text("{\n" + ",\n".join(fields) + "\n}\n")
+    fields = asdict(manifest) | {"files": {name: _sha256(files[name]) for name in FILES}, "format": FORMAT}
+    fields["checksum"] = _checksum(fields)
+    lines = ",\n".join(f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in fields.items())
+    with open_output(folder / MANIFEST) as file:
+        file.write(f"{{\n{lines}\n}}\n".encode())
 
 
 def read_bundle(folder: Path) -> Bundle:
     try:
         fields = json.loads((folder / MANIFEST).read_bytes())
-        if fields["format"] != FORMAT:
-            raise CodecError(f"{folder} is a bundle of format {fields['format']!r}; this release reads format {FORMAT}")
+        if (found := fields["format"]) not in (1, FORMAT):
+            raise CodecError(f"{folder} is a bundle of format {found!r}; this release reads formats 1 to {FORMAT}")
+        stated, checksum = fields.pop("checksum", None), _checksum(fields)
+        if found > 1 and stated != checksum:
+            raise CodecError(f"the manifest in {folder} has been altered: export the model again")
         manifest = Manifest(**fields)
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise CodecError(f"{folder} is not a model bundle: {error}") from error
     if manifest.sample_rate != SAMPLE_RATE:
         raise CodecError(f"{folder} is a model for {manifest.sample_rate} Hz; this release runs {SAMPLE_RATE} Hz")
-    return Bundle(folder, manifest)
+    return Bundle(folder, manifest, checksum)
 
 
 def shipped_bundles() -> list[Bundle]:
@@ -138,10 +163,21 @@ def find_bundle(model: str | Path = DEFAULT_MODEL) -> Bundle:
         names = ", ".join(bundle.folder.name for bundle in shipped)
         raise CodecError(f"unknown model {str(model)!r}: give a bundle's folder, or one of: {names}")
     bundle = read_bundle(Path(model).resolve())
-    # Peers trust the id, so graphs that were swapped or cut would garble speech without a word.
-    if model_id({name: (bundle.folder / name).read_bytes() for name in FILES}) != bundle.manifest.id:
-        raise CodecError(f"the graphs in {model} do not match its manifest: export the model again")
+    _verify(bundle, shipped)
     return bundle
+
+
+def _verify(bundle: Bundle, shipped: Sequence[Bundle]) -> None:
+    """Peers trust the id, so graphs that were swapped or cut, or bits laid out otherwise, would garble speech."""
+    manifest, files = bundle.manifest, {name: (bundle.folder / name).read_bytes() for name in FILES}
+    if manifest.format == 1:  # Its id is a hash of its files, and nothing guards its manifest.
+        whole = _sha256(b"".join(files.values()))[:16] == manifest.id
+    else:
+        whole = {name: _sha256(content) for name, content in files.items()} == manifest.files
+    if not whole:
+        raise CodecError(f"the graphs in {bundle.folder} do not match its manifest: export the model again")
+    if any(other.manifest.id == manifest.id and other.manifest.wire != manifest.wire for other in shipped):
+        raise CodecError(f"the manifest in {bundle.folder} has been altered: export the model again")
 
 
 def bundles_by_id(model: str | Path = DEFAULT_MODEL) -> dict[str, Bundle]:

@@ -12,12 +12,12 @@ from contextcodec.streaming.bundle import RUN_DECODER, RUN_ENCODER, TENSORS, Bun
 
 def load_graph(bundle: Bundle, name: str) -> onnxruntime.InferenceSession:
     source = bundle.manifest.borrowed
-    return _load(bundle.folder / name, borrowed.verified(**source) if source else None, bundle.manifest.id)
+    return _load(bundle.folder / name, borrowed.verified(**source) if source else None, bundle.checksum)
 
 
 @functools.lru_cache(maxsize=8)
-def _load(path: Path, lender: Path | None, _model_id: str) -> onnxruntime.InferenceSession:
-    """The id is part of the key, because a folder can be exported to again."""
+def _load(path: Path, lender: Path | None, _checksum: str) -> onnxruntime.InferenceSession:
+    """The checksum is part of the key, because a folder can be exported to again."""
     options = session_options()
     # A plan of memory pays where shapes never change. A bank would keep one for every batch size.
     options.enable_mem_pattern = path.name in (RUN_ENCODER, RUN_DECODER)

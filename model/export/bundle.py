@@ -1,11 +1,13 @@
 """Write trained weights as a bundle, whose graphs `streaming/bundle.py` specifies."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from contextcodec.model.codec import WEIGHTS, Codec
 from contextcodec.model.config import FRAME, SAMPLE_RATE, ModelConfig, SacConfig
 from contextcodec.model.export.borrowing import refer
 from contextcodec.model.export.graphs import share_tensors, trace
+from contextcodec.model.export.identity import bitstream_hash, model_id
 from contextcodec.model.export.lowering import lower
 from contextcodec.model.export.steps import DecoderStep, EncoderStep
 from contextcodec.streaming import borrowed, bundle
@@ -34,7 +36,7 @@ def export(weights: Path, folder: Path, licence: str) -> bundle.Manifest:
             refer(graph.graph, lender)
     files |= {name: graph.SerializeToString() for name, graph in graphs.items()}
     manifest = bundle.Manifest(
-        id=bundle.model_id(files),
+        id="",
         sample_rate=SAMPLE_RATE,
         frame_samples=FRAME,
         lag_samples=wire.lag,
@@ -52,6 +54,8 @@ def export(weights: Path, folder: Path, licence: str) -> bundle.Manifest:
         streams=wire.streams,
         borrowed=borrowed.describe(config.tokenizer) if isinstance(config, SacConfig) else {},
     )
+    bitstream = bitstream_hash(codec, manifest)
+    manifest = replace(manifest, id=model_id(bitstream, [folder, weights.parent]), bitstream=bitstream)
     bundle.write_bundle(folder, manifest, files)
     codec.save(folder / WEIGHTS)
     return manifest

@@ -49,7 +49,7 @@ def trace(step: EncoderStep | DecoderStep) -> onnx.ModelProto:
     model: onnx.ModelProto = program.model_proto
     graph = model.graph
     _name_by_stage(graph)
-    # The exporter notes its stack traces, which would put this machine's paths into the bundle and its id.
+    # The exporter notes its stack traces, which would put this machine's paths into the bundle.
     parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
     for part in parts:
         part.ClearField("metadata_props")
