@@ -34,7 +34,7 @@ class Talker:
                 self._block_bitrate = self.bitrate
                 self._bank.set_bitrate(self._row, self.bitrate)
             coded = int(self._bank.step([self._row], frame[None])[0])
-            speech = self._detector.is_speech(levels(frame))
+            speech = self._detector.is_speech(levels(frame[None])[0])
             for run in self._suppressor.push(self._number, self._block_bitrate, coded, speech):
                 packets += self._packer.push(run, frames_per_packet)
             self._number += 1

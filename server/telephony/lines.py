@@ -66,7 +66,7 @@ class Line(Leg):
             return np.zeros(PACKET_SAMPLES, np.float32)
         return key_tone(stroke.key, (stroke.ticks - 1) * PACKET_SAMPLES, PACKET_SAMPLES)
 
-    def encoded(self, number: int, bitrate: int, frame: int, levels: tuple[float, float]) -> None:
+    def encoded(self, number: int, bitrate: int, frame: int, levels: list[float]) -> None:
         runs = self.suppressor.push(number, bitrate, frame, self._detector.is_speech(levels))
         if not runs or not self.call:
             return

@@ -12,6 +12,7 @@ from contextcodec.streaming.bundle import Bundle
 from contextcodec.streaming.engine import DecoderBank, EncoderBank
 from contextcodec.streaming.mixer import MIXER_ROWS, Mixer
 from contextcodec.streaming.resampling import Resampler
+from contextcodec.streaming.suppression import levels
 
 _FRAME_SAMPLES = FRAME_PACKETS * PACKET_SAMPLES
 _PIECES_A_SECOND = 100
@@ -36,13 +37,6 @@ def _windows(history: Audio, rows: Indices, audio: Audio, size: int, hop: int) -
     joined = np.hstack([history[rows], audio])
     history[rows] = joined[:, hop - size :]
     return sliding_window_view(joined, size, axis=1)[:, ::hop].reshape(-1, size)
-
-
-def _levels(frames: Audio) -> list[tuple[float, float]]:
-    """`suppression.levels` of each row."""
-    signals = frames - frames.mean(axis=1, keepdims=True), np.diff(frames)
-    powers = np.array([np.einsum("fs,fs->f", signal, signal) / signal.shape[1] for signal in signals])
-    return list(zip(*(10 * np.log10(powers + 1e-10)).tolist(), strict=True))
 
 
 class Media:
@@ -116,6 +110,6 @@ class Media:
         keys, pure = found.reshape(len(lines), -1).tolist(), alone.reshape(len(lines), -1).tolist()
         audio[[line.keys_in.frame(keys[at], pure[at]) for at, line in enumerate(lines)]] = 0
         frames = self._encoders.step(rows, audio).tolist()
-        for line, frame, levels in zip(lines, frames, _levels(audio), strict=True):
-            line.encoded(number, self._bitrate, frame, levels)
+        for line, frame, bands in zip(lines, frames, levels(audio), strict=True):
+            line.encoded(number, self._bitrate, frame, bands)
         return len(lines)

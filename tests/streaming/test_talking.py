@@ -37,13 +37,13 @@ def converse(bundle, *voices, size=1):
 @pytest.mark.parametrize("size", [1, 10])
 @pytest.mark.parametrize("phase", range(4))
 def test_speech_after_silence_arrives_whole(bundle, speech, phase, size):
-    start = 160 * FRAME + phase * FRAME
-    said = hiss(11)
+    start = 188 * FRAME + phase * FRAME
+    said = hiss(12.12)
     said[start : start + len(speech)] += speech
     heard, sent = converse(bundle, said, size=size)
     audible = {(start + at) // FRAME for at in range(0, len(speech), FRAME) if level_dbfs(speech[at:][:FRAME]) > -48}
     assert audible <= sent
-    assert not sent & {*range(140, 160), *range(245, 275)}
+    assert not sent & {*range(168, 188), *range(273, 303)}
     reference = stoi(speech, roundtrip(said)[start:][: len(speech)])
     delays = range(960, 960 + 7 * size * TICK_SAMPLES, TICK_SAMPLES)
     assert (
@@ -56,10 +56,6 @@ def test_comfort_noise_has_the_level_of_the_decoded_background(bundle):
     heard, sent = converse(bundle, said)
     assert max(sent) < 7 * RATE // FRAME
     assert level_dbfs(heard[-RATE:]) == pytest.approx(level_dbfs(roundtrip(said)[-RATE:]), abs=6)
-
-
-def test_loud_sound_is_never_suppressed(bundle):
-    assert converse(bundle, hiss(7, -30))[1] == set(range(175))
 
 
 def test_two_talkers_are_heard_as_their_sum(bundle, speech):

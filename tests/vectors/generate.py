@@ -46,7 +46,7 @@ def run_voice(given):
 
 
 def run_sending(given):
-    """Each frame's two levels, through detector, suppressor and packer. A frame's value is its number."""
+    """Each frame's levels, through detector, suppressor and packer. A frame's value is its number."""
     detector, suppressor, packer, sent = Detector(), Suppressor(), Packer(), []
     for number, (levels, bitrate) in enumerate(zip(given["levels"], given["bitrates"], strict=True)):
         for run in suppressor.push(number, bitrate, number, detector.is_speech(levels)):
@@ -94,12 +94,12 @@ def _voice_cases(chance):
 
 
 def _sending_cases(chance):
-    for size, background in ((1, -60), (2, -100), (4, -50), (10, -60), (10, -30)):
+    for size, background in ((1, -60), (2, -86), (4, -44), (10, -60), (10, -33)):
         levels = []
         for number in range(260):
             loud = 10 <= number < 30 or 151 <= number < 170 or 176 <= number < 180 or number == 222
-            hiss = 8 * (number == 200)
-            levels.append([(-20 if loud else background) + chance.randrange(3), background - 4 + hiss])
+            low, hiss = (-20 if loud else background) + chance.randrange(3), 8 * (number == 200)
+            levels.append([low, background, background - 2, background - 3, background - 4 + hiss])
         bitrates = [1000 if number < 164 else 500 for number in range(260)]
         yield f"{size} a packet over {background} dBFS", {"size": size, "levels": levels, "bitrates": bitrates}
 

@@ -94,6 +94,4 @@ def test_headphones_pass_while_both_talk_until_they_are_unplugged(speech):
 def test_the_levels_that_decide_on_silence_match_pythons(speech):
     frames = speech[: 50 * FRAME].reshape(-1, FRAME) + np.float32(0.01)
     function = "({ levels }, frames) => frames.map((frame) => levels(Float32Array.from(frame)))"
-    np.testing.assert_allclose(
-        evaluate("core/suppression.js", function, frames.tolist()), [*map(levels, frames)], atol=0.01
-    )
+    np.testing.assert_allclose(evaluate("core/suppression.js", function, frames.tolist()), levels(frames), atol=0.01)
