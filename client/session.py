@@ -12,7 +12,7 @@ from contextcodec.client.channel import Channel, open_channel
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.bundle import SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.framing import as_audio
+from contextcodec.streaming.framing import ScaleCheck, as_audio
 from contextcodec.streaming.links import parse_link
 from contextcodec.streaming.protocol import (
     MAX_MESSAGE_SAMPLES,
@@ -44,7 +44,7 @@ class Session:
     """The server's counts, once the last answer has been read."""
 
     def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+        self._channel, self._scale = channel, ScaleCheck()
 
     @property
     def wire_bytes_sent(self) -> int:
@@ -59,7 +59,7 @@ class Session:
         if isinstance(item, Packet):
             await self._channel.send(item)
             return
-        audio = as_audio(item)
+        audio = as_audio(item, self._scale)
         for start in range(0, max(len(audio), 1), MAX_MESSAGE_SAMPLES):
             await self._channel.send(audio[start : start + MAX_MESSAGE_SAMPLES])
 

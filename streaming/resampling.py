@@ -1,4 +1,4 @@
-"""Resampling for live audio. soxr, which reads our files, works in blocks that would add 20 to 120 ms to a call."""
+"""Resampling for live audio. Files go through FFmpeg's, with a longer filter and so more delay."""
 
 import functools
 import math

@@ -90,3 +90,6 @@ class RefusedError(Exception):
     def __init__(self, why: HangUp) -> None:
         super().__init__(why.text)
         self.why = why
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.why,), vars(self)

@@ -194,6 +194,7 @@ def test_hot_audio_and_spikes_are_clipped_in_pieces_of_any_size(speech, gain, sp
     assert frames + encoder.flush() == encode(np.nan_to_num(audio, posinf=0).clip(-1, 1))
 
 
-async def test_the_client_refuses_the_wrong_scale(server, speech):
+@pytest.mark.parametrize("size", [8, 8000])
+async def test_the_client_refuses_the_wrong_scale(server, speech, size):
     with pytest.raises(CodecError, match="divide them"):
-        await exchange(server, "loopback", [speech * 32768])
+        await exchange(server, "loopback", speech[:8000].reshape(-1, size) * 32768)

@@ -1,0 +1,23 @@
+import pickle
+
+import pytest
+
+from contextcodec.client.devices import NoDeviceError
+from contextcodec.model.training.evaluation.scores import UnscorableError
+from contextcodec.server.telephony.signals import HangUp, RefusedError
+from contextcodec.server.telephony.sip.message import MalformedError
+from contextcodec.streaming.errors import CodecError, FolderError
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        *(kind("why") for kind in (CodecError, NoDeviceError, UnscorableError, MalformedError)),
+        FolderError(["a.wav is empty"], 2),
+        RefusedError(HangUp(486, 17, "Busy")),
+    ],
+    ids=lambda error: type(error).__name__,
+)
+def test_every_error_survives_pickling(error):
+    copy = pickle.loads(pickle.dumps(error))
+    assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
