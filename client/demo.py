@@ -1,9 +1,11 @@
 """The terminal demo: speech from a microphone or a file, through a server, to a speaker or a file."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, ExitStack
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 from contextcodec.client.console import Ends, interrupt_sets, limit, meter, say, status_line
 from contextcodec.client.devices import Microphone, NoDeviceError, Speaker
@@ -12,12 +14,31 @@ from contextcodec.client.session import Session
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.audio_files import read_audio, write_wav
 from contextcodec.streaming.bundle import SAMPLE_RATE
+from contextcodec.streaming.protocol import Close, SessionError
 from contextcodec.streaming.storage import label
 from contextcodec.streaming.tasks import Task, check_targets
 
 SAMPLE = Path(__file__).with_name("sample.flac")
 """Synthesised with Piper's en_US-ljspeech-medium voice, which was trained on the public-domain LJ Speech data set."""
 DEFAULT_OUTPUT = Path("contextcodec-demo.wav")
+_REJOINS, _REJOIN_S = 60, 0.5
+
+Connect: TypeAlias = Callable[[], AbstractAsyncContextManager[Session]]
+
+
+class _Lasting(AsyncIterator[Audio]):
+    """Pieces that outlast a session. A generator would end with the first reader that is cancelled."""
+
+    def __init__(self, pieces: AsyncIterator[Audio]) -> None:
+        self._pieces = pieces
+        self._next: asyncio.Future[Audio | None] | None = None
+
+    async def __anext__(self) -> Audio:
+        self._next = self._next or asyncio.ensure_future(anext(self._pieces, None))
+        piece, self._next = await asyncio.shield(self._next), None
+        if piece is None:
+            raise StopAsyncIteration
+        return piece
 
 
 def _open_ends(ends: Ends, stack: ExitStack) -> tuple[Microphone | Path, Speaker | Path]:
@@ -34,7 +55,7 @@ def _open_ends(ends: Ends, stack: ExitStack) -> tuple[Microphone | Path, Speaker
         return ends.source or SAMPLE, ends.target or DEFAULT_OUTPUT
 
 
-async def run_demo(ends: Ends, connection: AbstractAsyncContextManager[Session], seconds: float | None) -> None:
+async def run_demo(ends: Ends, connect: Connect, seconds: float | None) -> None:
     """Make the call, until its input ends, `seconds` pass, or Ctrl-C. Each of these hangs up in good order."""
     stop = asyncio.Event()
     with ExitStack() as stack:
@@ -51,14 +72,27 @@ async def run_demo(ends: Ends, connection: AbstractAsyncContextManager[Session],
             stack.enter_context(write_wav(target)) if isinstance(target, Path) else target.play
         )
 
-        async with connection as session:
-            stack.enter_context(interrupt_sets(stop))
-            if isinstance(source, Microphone):
-                advice = "" if isinstance(target, Path) else " Wear headphones, or the speaker will feed back."
-                say(f"Speak into {source.name!r}.{advice} Ctrl-C hangs up.")
-            call = LoopbackCall(session, play, lambda: target.delay_s if isinstance(target, Speaker) else 0)
-            async with status_line(lambda: [_describe(call)]):
-                await call.run(limit(pieces, seconds), stop, live=bool(devices))
+        pieces, call, tries = _Lasting(limit(pieces, seconds)), None, 0
+        while True:
+            try:
+                async with connect() as session:
+                    if not call:
+                        stack.enter_context(interrupt_sets(stop))
+                        _greet(source, target)
+                    tries = 0
+                    call = LoopbackCall(session, play, lambda: target.delay_s if isinstance(target, Speaker) else 0)
+                    async with status_line(partial(_describe, call)):
+                        await call.run(pieces, stop, live=bool(devices))
+                break
+            except SessionError as error:
+                # Once a live call has been dropped, as after a laptop's sleep, any failure may pass.
+                dropped = tries or (call and devices and error.code in (Close.TIMEOUT, Close.VANISHED))
+                if not dropped or tries == _REJOINS or stop.is_set():
+                    raise
+                if not tries:
+                    say(f"The link is down ({error}). Trying again.")
+                tries += 1
+                await asyncio.sleep(_REJOIN_S)
         if isinstance(target, Speaker):
             await target.drain()
     _summarise(call, devices)
@@ -66,11 +100,15 @@ async def run_demo(ends: Ends, connection: AbstractAsyncContextManager[Session],
         say(f"Wrote {label(target, pipe='standard output')}")
 
 
-def _describe(call: LoopbackCall) -> str:
-    return (
-        f"{meter(call.level_dbfs, call.clipped)}  {call.session.ready.bitrate} bit/s "
-        f"(wire {call.wire_kbps:.0f} kbit/s)  round trip {call.round_trip_ms:.1f} ms"
-    )
+def _greet(source: Microphone | Path, target: Speaker | Path) -> None:
+    if isinstance(source, Microphone):
+        advice = "" if isinstance(target, Path) else " Wear headphones, or the speaker will feed back."
+        say(f"Speak into {source.name!r}.{advice} Ctrl-C hangs up.")
+
+
+def _describe(call: LoopbackCall) -> list[str]:
+    rates = f"{call.session.ready.bitrate} bit/s (wire {call.wire_kbps:.0f} kbit/s)"
+    return [f"{meter(call.level_dbfs, call.clipped)}  {rates}  round trip {call.round_trip_ms:.1f} ms"]
 
 
 def _summarise(call: LoopbackCall, devices: list[Microphone | Speaker]) -> None:

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from contextlib import nullcontext
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -178,5 +179,5 @@ def demo(
     private = Settings(secrets.token_hex(), port=0, model=model, max_sessions=1)
     with nullcontext(server) if server else background_server(private) as url:
         token = token if server else access_token(private.secret)
-        connection = connect(url, "loopback", bitrate=bitrate, model_id=wanted_model(model), token=token)
-        asyncio.run(run_demo(ends, connection, seconds))
+        dial = partial(connect, url, "loopback", bitrate=bitrate, model_id=wanted_model(model), token=token)
+        asyncio.run(run_demo(ends, dial, seconds))

@@ -12,7 +12,7 @@ import pytest
 from contextcodec import roundtrip
 from contextcodec.client.demo import SAMPLE
 from tests.pulse import ONLY_PULSEAUDIO, stopped
-from tests.support import COMMAND, INTELLIGIBLE, PCM_STEP, RATE, best_stoi, needs, read, run_command
+from tests.support import COMMAND, INTELLIGIBLE, PCM_STEP, RATE, best_stoi, needs, read, run_command, serving
 
 
 @pytest.fixture
@@ -82,6 +82,12 @@ def goes_on_after_a_stop(card, folder, *arguments):
 @needs("pulseaudio")
 def test_a_stopped_demo_goes_on(sound_card, tmp_path):
     goes_on_after_a_stop(sound_card, tmp_path)
+
+
+@needs("pulseaudio")
+def test_a_demo_that_is_stopped_until_the_server_drops_it_rejoins(sound_card, tmp_path):
+    with serving(idle_timeout_s=4) as server:
+        assert "Trying again" in goes_on_after_a_stop(sound_card, tmp_path, "--server", server)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="hides the sound devices through ALSA")
