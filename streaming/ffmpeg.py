@@ -4,6 +4,7 @@ import io
 import itertools
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
@@ -64,6 +65,16 @@ def decode(file: IO[bytes], name: str, suffix: str = "") -> Generator[Block]:
 
 def _parts(file: IO[bytes], head: bytes) -> Iterator[IO[bytes]]:
     """Each of the files that were joined to make this one. FFmpeg stops, or garbles, where their formats differ."""
+    if sizes := _missing_sizes(file, head):
+        with tempfile.TemporaryFile() as copy:
+            file.seek(0)
+            shutil.copyfileobj(file, copy)
+            for at, size in sizes.items():
+                copy.seek(at)
+                copy.write(size)
+            copy.flush()
+            yield copy
+        return
     start = next((start for start in _STARTS if start.match(head)), None)
     edges = [*(_find_starts(file, start) if start else [0]), file.seek(0, os.SEEK_END)]
     if len(edges) == 2:
@@ -76,6 +87,18 @@ def _parts(file: IO[bytes], head: bytes) -> Iterator[IO[bytes]]:
                 part.write(file.read(min(_CHUNK_BYTES, end - at)))
             part.flush()
             yield part
+
+
+def _missing_sizes(file: IO[bytes], head: bytes) -> dict[int, bytes]:
+    """By their places. AIFF and Wave64 that were written to a pipe lack them, and FFmpeg will not read its own."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    if head.startswith(b"FORM\0\0\0\0") and (at := file.read(_CHUNK_BYTES).find(b"SSND")) > 0 and size < 2**32:
+        return {4: (size - 8).to_bytes(4), at + 4: (size - at - 8).to_bytes(4)}
+    if head.startswith(b"riff") and (at := (start := file.read(_CHUNK_BYTES)).find(b"data\xf3\xac")) > 0:
+        stated = 24 < int.from_bytes(start[at + 16 : at + 24], "little") <= size
+        return {} if stated else {16: size.to_bytes(8, "little"), at + 16: (size - at).to_bytes(8, "little")}
+    return {}
 
 
 def _find_starts(file: IO[bytes], start: re.Pattern[bytes]) -> Iterator[int]:

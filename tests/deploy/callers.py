@@ -19,7 +19,9 @@ FRAME_S = 0.04
 
 async def _talk(call):
     speech = read(SAMPLE)
-    speech = speech + np.random.default_rng(0).normal(0, 0.03, len(speech)).astype(np.float32)  # So near the noise, no pause is cut.
+    speech = speech + np.random.default_rng(0).normal(0, 0.03, len(speech)).astype(
+        np.float32
+    )  # So near the noise, no pause is cut.
     due = time.monotonic()
     for frame in itertools.cycle(speech[: len(speech) // FRAME * FRAME].reshape(-1, FRAME)):
         call.capture(frame)

@@ -2,7 +2,6 @@ import base64
 import io
 import os
 import shutil
-from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -15,7 +14,7 @@ from contextcodec.commands.evaluate import evaluate
 from contextcodec.model.training.evaluation.clips import list_clips, read_clip
 from contextcodec.model.training.evaluation.contenders import own_codecs
 from contextcodec.model.training.evaluation.signal_measures import align
-from contextcodec.streaming.bundle import ENCODER, FILES, model_id, write_bundle
+from contextcodec.streaming.bundle import ENCODER, FILES, write_bundle
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.files import roundtrip_file
 from tests.support import INTELLIGIBLE, RATE, needs, read, stoi
@@ -178,6 +177,6 @@ def test_model_that_is_replaced_during_a_run_stops_it(bundle, speech, tmp_path):
     write_bundle(tmp_path, bundle.manifest, graphs)
     code = own_codecs(str(tmp_path))[OURS]
     graphs[ENCODER] += b"\x32\x01x"  # A protobuf field that sets the model's doc string.
-    write_bundle(tmp_path, replace(bundle.manifest, id=model_id(graphs)), graphs)
+    write_bundle(tmp_path, bundle.manifest, graphs)
     with pytest.raises(CodecError, match="replaced during the run"):
         code(speech[:RATE], frozenset())

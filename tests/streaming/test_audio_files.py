@@ -135,3 +135,12 @@ def test_resampling_keeps_the_band_and_folds_nothing_into_it(tmp_path, hz, least
     tone = np.sin(2 * np.pi * hz * np.arange(44100) / 44100)
     soundfile.write(tmp_path / "a.wav", tone / 2, 44100, "FLOAT")
     assert least_db < level_dbfs(2 * load(tmp_path / "a.wav")[400:-400]) - level_dbfs(tone) < most_db
+
+
+@needs("ffmpeg")
+@pytest.mark.parametrize("kind", ["aiff", "w64"])
+def test_a_file_that_was_written_to_a_pipe_and_states_no_size_is_whole(kind, recording, tmp_path):
+    piped = subprocess.run(["ffmpeg", "-v", "error", "-i", recording, "-f", kind, "-"], capture_output=True, check=True)
+    (path := tmp_path / f"a.{kind}").write_bytes(piped.stdout)
+    whole = read(recording)
+    np.testing.assert_array_equal(load(path)[: len(whole)], whole)

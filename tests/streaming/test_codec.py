@@ -159,8 +159,8 @@ def test_a_bundle_loads_by_path_unless_it_was_altered(bundle, tmp_path):
     (copy / "decoder.onnx").write_bytes(b"cut")
     with pytest.raises(CodecError, match="do not match"):
         Encoder(model=copy)
-    (copy / "manifest.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(CodecError, match="format 2"):
+    (copy / "manifest.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(CodecError, match="format 3"):
         Encoder(model=copy)
 
 

@@ -193,7 +193,9 @@ def test_each_frame_counts_once_as_heard_or_not(seed, size, stall, lossy):
 
     call = simulate(1100, transit, size, pause=lambda number: number % 10 >= 7)
     assert call.buffer.played == len(call.delays)
-    assert call.buffer.concealed + call.buffer.shed == 1100 - len(call.delays)
+    unheard = call.buffer.concealed + call.buffer.shed
+    # A backlog of six seconds is dropped whole, and the frames that were lost from it are never missed.
+    assert (len(call.sent) if stall > 140 else 1100) <= unheard + len(call.delays) <= 1100
 
 
 packets = st.builds(

@@ -128,7 +128,7 @@ def test_the_last_words_come_before_the_bye(bundle, packet_ms, way):
     listener.reply(listener.expect("BYE", within_s=1.2), 200)
     assert loud_ms(listener) == pytest.approx(1000, abs=40)
     assert len(talker.packets) == sent
-    assert sum(gateway.monitor.totals().concealed for gateway in world.gateways) == 0
+    assert not any((totals := each.monitor.totals()).concealed or totals.late for each in world.gateways)
     world.assert_nothing_lingers()
 
 

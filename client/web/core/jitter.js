@@ -87,6 +87,11 @@ export class JitterBuffer {
     return this.#offset === null ? 0 : TICK_MS * Math.max(0, this.#offset - this.#transit.latest);
   }
 
+  /** Whether nothing more will be played until another packet comes. */
+  get drained() {
+    return !this.talking && [...this.#frames.values()].every((entry) => entry.lead);
+  }
+
   get #head() {
     return Math.min(...this.#frames.keys());
   }

@@ -61,7 +61,7 @@ export class Mixer {
         playout.buffer[name] = 0;
       }
     }
-    this.#leaving = this.#leaving.filter((caller) => caller.ticksLeft-- > 0 || caller.playout.buffer.talking);
+    this.#leaving = this.#leaving.filter((caller) => caller.ticksLeft-- > 0 || !caller.playout.buffer.drained);
     return mix(voices);
   }
 

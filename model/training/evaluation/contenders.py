@@ -79,13 +79,13 @@ PEERS = {
 
 def own_codecs(model: str) -> dict[str, Callable[[Audio, frozenset[int]], Audio]]:
     """For each bit rate, a function of the audio and the numbers of the frames to lose."""
-    manifest = find_bundle(model).manifest
+    bundle = find_bundle(model)
 
     def code(bitrate: int, audio: Audio, lost: frozenset[int]) -> Audio:
         decoded = roundtrip(audio, bitrate, model, lost.__contains__)
         # The bundle is read for each clip, so an export into its folder would mix two models in one figure.
-        if find_bundle(model).manifest.id != manifest.id:
+        if find_bundle(model).checksum != bundle.checksum:
             raise CodecError(f"the model {model} was replaced during the run: start it again")
         return decoded
 
-    return {f"{OURS}-{bitrate}": functools.partial(code, bitrate) for bitrate in sorted(manifest.bitrates)[::-1]}
+    return {f"{OURS}-{bitrate}": functools.partial(code, bitrate) for bitrate in sorted(bundle.manifest.bitrates)[::-1]}
