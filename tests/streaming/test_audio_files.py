@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from contextcodec import CodecError
 from contextcodec.streaming.arrays import level_dbfs
 from contextcodec.streaming.audio_files import read_audio
-from tests.support import RATE, needs
+from tests.support import RATE, needs, read
 
 
 def load(path):
