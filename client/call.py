@@ -4,15 +4,15 @@ import asyncio
 import dataclasses
 from collections.abc import Callable
 
-from contextcodec.client.connection import Connection, Event
+from contextcodec.client.room import Connection, Event
 from contextcodec.streaming.arrays import Audio
-from contextcodec.streaming.bundle import Bundle, check_for_calls, choose_bitrate
+from contextcodec.streaming.call.invite import ECHO, Invite
+from contextcodec.streaming.call.mixer import Mixer
+from contextcodec.streaming.call.profiles import Profile
+from contextcodec.streaming.call.sender import Sender
+from contextcodec.streaming.codec.bundle import Bundle, check_for_calls, choose_bitrate
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.links import ECHO, RoomLink
-from contextcodec.streaming.mixer import Mixer
-from contextcodec.streaming.profiles import Profile
 from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Caller, Joined, Left
-from contextcodec.streaming.talker import Talker
 
 
 class Call:
@@ -20,7 +20,7 @@ class Call:
 
     def __init__(
         self,
-        link: RoomLink,
+        link: Invite,
         bundle: Bundle,
         name: str = "",
         bitrate: int | None = None,
@@ -31,7 +31,7 @@ class Call:
         if name != name.encode(errors="replace").decode():
             raise CodecError("the name is not valid text: check the terminal's encoding")
         check_for_calls(bundle.manifest)
-        self.talker, self.mixer = Talker(bundle, choose_bitrate(bundle.manifest.bitrates, bitrate)), Mixer(bundle)
+        self.talker, self.mixer = Sender(bundle, choose_bitrate(bundle.manifest.bitrates, bitrate)), Mixer(bundle)
         self.connection = Connection(link, bundle.manifest, name, self._on_event, self.mixer)
         self.fixed_profile: Profile | None = None
         self.started = asyncio.Event()

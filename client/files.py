@@ -9,10 +9,10 @@ from pathlib import Path
 
 from contextcodec.client.session import Session, connect, together
 from contextcodec.streaming.arrays import Audio
-from contextcodec.streaming.audio_files import read_audio, write_wav
-from contextcodec.streaming.loss import Loss, random_loss
+from contextcodec.streaming.codec.loss import Loss, random_loss
+from contextcodec.streaming.files.audio import read_audio, write_wav
+from contextcodec.streaming.files.folders import AUDIO, Plan, Task
 from contextcodec.streaming.protocol import MAX_PACKET_FRAMES, Close, Mode, Packet, SessionError
-from contextcodec.streaming.tasks import AUDIO, Plan, Task
 
 _BUSY_RETRIES, _BUSY_PAUSE_S = 5, 0.2
 _Connect = Callable[..., AbstractAsyncContextManager[Session]]

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from contextcodec.client.channel import Channel, open_channel
 from contextcodec.streaming.arrays import Audio
-from contextcodec.streaming.bundle import SAMPLE_RATE
+from contextcodec.streaming.call.invite import parse_invite
+from contextcodec.streaming.codec.bundle import SAMPLE_RATE
+from contextcodec.streaming.codec.framing import ScaleCheck, as_audio
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.framing import ScaleCheck, as_audio
-from contextcodec.streaming.links import parse_link
 from contextcodec.streaming.protocol import (
     MAX_MESSAGE_SAMPLES,
     VERSION,
@@ -130,7 +130,7 @@ async def connect(
     """
     if mode not in tuple(Mode):
         raise CodecError(f"the mode must be one of {', '.join(Mode)}, not {mode!r}")
-    link = parse_link(url)
+    link = parse_invite(url)
     async with open_channel(link.endpoint(mode), timeout_s) as channel:
         session, token = Session(channel), token or link.token or channel.local_token()
         await session._greet(Hello(VERSION, model_id, bitrate, sample_rate, frames_per_packet, first_frame, token))

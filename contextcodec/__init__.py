@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from contextcodec.streaming.errors import CodecError
 
 if TYPE_CHECKING:
-    from contextcodec.streaming.codec import Decoder, Encoder
-    from contextcodec.streaming.files import decode_file, encode_file, roundtrip, roundtrip_file
+    from contextcodec.streaming.codec.stream import Decoder, Encoder
+    from contextcodec.streaming.files.coding import decode_file, encode_file, roundtrip, roundtrip_file
 
 __version__ = "0.1.0"
 __all__ = ["CodecError", "Decoder", "Encoder", "decode_file", "encode_file", "roundtrip", "roundtrip_file"]
@@ -26,5 +26,5 @@ def __getattr__(name: str) -> object:
     """Import on first use, so that the command line does not load onnxruntime to print its help."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "codec" if name in ("Decoder", "Encoder") else "files"
+    module = "codec.stream" if name in ("Decoder", "Encoder") else "files.coding"
     return getattr(importlib.import_module(f"{__name__}.streaming.{module}"), name)

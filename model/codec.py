@@ -12,18 +12,18 @@ from safetensors.torch import save
 from torch import Tensor
 
 from contextcodec.model.config import BLOCK, FAMILIES, FRAME, Config, ModelConfig, PaperConfig, SacConfig
-from contextcodec.model.decoder import Decoder
-from contextcodec.model.encoder import Encoder
-from contextcodec.model.layers import Module
-from contextcodec.model.paper.decoder import PaperDecoder
-from contextcodec.model.paper.encoder import PaperEncoder
-from contextcodec.model.paper.refiner import ScalarRefiner
-from contextcodec.model.phases import modes
-from contextcodec.model.refiner import VectorRefiner
-from contextcodec.model.sac.decoder import SacDecoder, SmallSacDecoder
-from contextcodec.model.sac.encoder import SacEncoder, SmallSacEncoder
-from contextcodec.model.sac.streams import Streams
-from contextcodec.streaming.bundle import find_bundle
+from contextcodec.model.networks.decoder import Decoder
+from contextcodec.model.networks.encoder import Encoder
+from contextcodec.model.networks.layers import Module
+from contextcodec.model.networks.paper.decoder import PaperDecoder
+from contextcodec.model.networks.paper.encoder import PaperEncoder
+from contextcodec.model.networks.paper.refiner import ScalarRefiner
+from contextcodec.model.networks.phases import modes
+from contextcodec.model.networks.refiner import VectorRefiner
+from contextcodec.model.networks.sac.decoder import SacDecoder, SmallSacDecoder
+from contextcodec.model.networks.sac.encoder import SacEncoder, SmallSacEncoder
+from contextcodec.model.networks.sac.streams import Streams
+from contextcodec.streaming.codec.bundle import find_bundle
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.storage import open_output
 

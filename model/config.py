@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from contextcodec.streaming.bundle import SAMPLE_RATE as SAMPLE_RATE
+from contextcodec.streaming.codec.bundle import SAMPLE_RATE as SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError
 
 HOP = 160

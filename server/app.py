@@ -8,25 +8,25 @@ from functools import partial
 from fastapi import FastAPI, Request, Response, WebSocket
 from fastapi.responses import PlainTextResponse
 
-from contextcodec.server import peers
-from contextcodec.server.access import Gate
-from contextcodec.server.calls import Calls
-from contextcodec.server.dashboard.routes import Dashboard
-from contextcodec.server.door import Door
-from contextcodec.server.load import LIMIT
-from contextcodec.server.monitor import Monitor
+from contextcodec.server.admission.auth import Auth
+from contextcodec.server.admission.handshake import Door
+from contextcodec.server.admission.handshake_limiter import HandshakeLimiter
+from contextcodec.server.admission.load import LIMIT
+from contextcodec.server.monitoring.dashboard.routes import Dashboard
+from contextcodec.server.monitoring.monitor import Monitor
 from contextcodec.server.page import add_page
-from contextcodec.server.scheduler import Scheduler
-from contextcodec.server.sessions import Sessions
+from contextcodec.server.rooms import replicas
+from contextcodec.server.rooms.participant import Calls
+from contextcodec.server.sessions.scheduler import Scheduler
+from contextcodec.server.sessions.sessions import Sessions
 from contextcodec.server.settings import Settings
-from contextcodec.server.turnstile import Turnstile
-from contextcodec.streaming.bundle import find_bundle
+from contextcodec.streaming.codec.bundle import find_bundle
 from contextcodec.streaming.protocol import Mode
 
 
 def create_app(settings: Settings) -> FastAPI:
     """Its `state.drain` is awaited before a graceful exit."""
-    bundle, gate = find_bundle(settings.model), Gate(settings)
+    bundle, gate = find_bundle(settings.model), Auth(settings)
     monitor = Monitor(bundle.manifest.id, settings.max_sessions)
     scheduler = Scheduler(bundle, settings.max_sessions, monitor)
     door = Door(settings, bundle.manifest, gate, monitor)
@@ -56,7 +56,7 @@ def create_app(settings: Settings) -> FastAPI:
         return "warming up" if not scheduler.warm else "full" if scheduler.full else "ready"
 
     app = FastAPI(title="contextcodec", lifespan=lifespan, openapi_url=None)
-    app.state.turnstile = Turnstile(scheduler.load)
+    app.state.handshake_limiter = HandshakeLimiter(scheduler.load)
     app.state.drain = door.drain
     dashboard = Dashboard(app, monitor, gate, state)
 
@@ -84,6 +84,6 @@ def create_app(settings: Settings) -> FastAPI:
     for mode in Mode:
         add_socket(f"/v1/{mode}", partial(sessions.serve, mode=mode))
     add_socket("/v1/rooms/{route}", lambda socket: calls.serve(socket, socket.path_params["route"]))
-    app.add_route(peers.PATH, door.peers.receive, ["POST"])
+    app.add_route(replicas.PATH, door.peers.receive, ["POST"])
     add_page(app, bundle)
     return app

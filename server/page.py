@@ -16,7 +16,7 @@ from pathlib import Path
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse, StreamingResponse
 
-from contextcodec.streaming.bundle import DECODER, ENCODER, TENSORS, Bundle, check_for_calls
+from contextcodec.streaming.codec.bundle import DECODER, ENCODER, TENSORS, Bundle, check_for_calls
 from contextcodec.streaming.errors import CodecError
 
 WEB = Path(__file__).parents[1] / "client" / "web"

@@ -13,11 +13,11 @@ from typing import Any
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from contextcodec.server.admission.limits import allow_sockets
 from contextcodec.server.app import create_app
-from contextcodec.server.congestion import prefer_reno
-from contextcodec.server.limits import allow_sockets
 from contextcodec.server.settings import Settings
-from contextcodec.server.wire import Wire
+from contextcodec.server.transport.congestion import prefer_reno
+from contextcodec.server.transport.websocket import Wire
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.protocol import MAX_MESSAGE_BYTES
 
@@ -72,7 +72,7 @@ class Server:
         config = uvicorn.Config(
             app,
             http=partial(_Http, settings.handshake_timeout_s),  # type: ignore[arg-type]
-            ws=partial(Wire, app.state.turnstile),  # type: ignore[arg-type]
+            ws=partial(Wire, app.state.handshake_limiter),  # type: ignore[arg-type]
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,  # It makes a frame of 5 bytes into 7.
             # Pings keep proxies open. A pong can wait behind minutes of a file's audio, so none is demanded:

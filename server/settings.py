@@ -4,7 +4,7 @@ import ipaddress
 from dataclasses import dataclass, field
 
 from contextcodec.streaming.addresses import is_loopback
-from contextcodec.streaming.bundle import DEFAULT_MODEL
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL
 from contextcodec.streaming.errors import CodecError
 
 

@@ -2,9 +2,9 @@ import hypothesis
 import pytest
 import soundfile
 
-from contextcodec.client.demo import SAMPLE
+from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.streaming.arrays import to_pcm
-from contextcodec.streaming.bundle import find_bundle
+from contextcodec.streaming.codec.bundle import find_bundle
 from tests.pulse import private_sound_card
 from tests.support import RATE, SECRET, read, serving
 

@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from scipy.signal import correlate
 
 from contextcodec.client.session import connect, together
-from contextcodec.server.access import access_token
+from contextcodec.server.admission.auth import access_token
 from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.arrays import NO_AUDIO

@@ -2,10 +2,10 @@ import pickle
 
 import pytest
 
-from contextcodec.client.devices import NoDeviceError
-from contextcodec.model.training.evaluation.scores import UnscorableError
-from contextcodec.server.telephony.signals import HangUp, RefusedError
-from contextcodec.server.telephony.sip.message import MalformedError
+from contextcodec.client.terminal.devices import NoDeviceError
+from contextcodec.gateway.signals import HangUp, RefusedError
+from contextcodec.gateway.sip.message import MalformedError
+from contextcodec.model.evaluation.scores import UnscorableError
 from contextcodec.streaming.errors import CodecError, FolderError
 
 

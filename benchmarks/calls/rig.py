@@ -17,7 +17,7 @@ import soundfile
 
 from benchmarks.calls.network import HUB, Hosts, hosts, tls_proxy
 from benchmarks.calls.scoring import Script
-from contextcodec.server.access import access_token
+from contextcodec.server.admission.auth import access_token
 
 PORT = 8000
 COMMAND = [sys.executable, "-m", "contextcodec"]

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import fftconvolve
 
 from contextcodec import roundtrip
-from contextcodec.streaming.audio_files import AUDIO_SUFFIXES, read_audio
+from contextcodec.streaming.files.audio import AUDIO_SUFFIXES, read_audio
 
 RATE = 16000
 _HOP, _WINDOW, _BANDS = 16, 256, 16

@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.calls.scoring import RATE, Script, make_script, score, summarise
-from contextcodec.streaming.bundle import find_bundle
-from contextcodec.streaming.mixer import Mixer
-from contextcodec.streaming.playout import TICK_SAMPLES
-from contextcodec.streaming.profiles import BY_NAME
-from contextcodec.streaming.talker import Talker
-from contextcodec.streaming.talkspurts import Speech
+from contextcodec.streaming.call.mixer import Mixer
+from contextcodec.streaming.call.playout import TICK_SAMPLES
+from contextcodec.streaming.call.profiles import BY_NAME
+from contextcodec.streaming.call.sender import Sender
+from contextcodec.streaming.call.talkspurts import Speech
+from contextcodec.streaming.codec.bundle import find_bundle
 
 _FRAME = 640
 
 
 def send(script: Script, frames_per_packet: int) -> list[tuple[int, Speech]]:
     """Each packet, and the sample of the talker's clock at which it leaves."""
-    talker = Talker(find_bundle(), 1000)
+    talker = Sender(find_bundle(), 1000)
     ends = range(_FRAME, len(script.audio), _FRAME)
     return [
         (end, packet) for end in ends for packet in talker.push(script.audio[end - _FRAME : end], frames_per_packet)

@@ -26,7 +26,7 @@ def tapped_call(rate: int, target: Path, link: str) -> None:
     """`contextcodec call`, with each callback's samples and time kept. ALSA's plug-in would always choose 44.1 kHz."""
     import sounddevice
 
-    from contextcodec.client.devices import Microphone, Speaker
+    from contextcodec.client.terminal.devices import Microphone, Speaker
     from contextcodec.commands.main import app
 
     blocks = {Microphone: [], Speaker: []}

@@ -9,14 +9,15 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from contextcodec.capacity.clients import Loopback
-from contextcodec.capacity.crowd import DEADLINE_MS, Crowd
-from contextcodec.capacity.process import ServerProcess, server_process
-from contextcodec.capacity.search import ServerTrial, run, try_load
-from contextcodec.streaming.bundle import DEFAULT_MODEL
+from contextcodec.bench.clients import Loopback
+from contextcodec.bench.crowd import DEADLINE_MS, Crowd
+from contextcodec.bench.process import ServerProcess, server_process
+from contextcodec.bench.search import ServerTrial, run, try_load
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL
 
 ADMIT_ALL = (
-    "from contextcodec.server import load; load.LIMIT = 1000; from contextcodec.commands.main import main; main()"
+    "from contextcodec.server.admission import load; load.LIMIT = 1000\n"
+    "from contextcodec.commands.main import main; main()"
 )
 SHARES = (0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 1, 1.1, 1.2, 1.3, 1.5)
 TOP_MS = 2 * DEADLINE_MS

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import soundfile
 
-from contextcodec.streaming.bundle import SAMPLE_RATE
+from contextcodec.streaming.codec.bundle import SAMPLE_RATE
 
 SECONDS = (5, 180, 1800)
 REPEATS = 3

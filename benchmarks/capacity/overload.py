@@ -19,12 +19,12 @@ from multiprocessing import get_context
 import numpy as np
 from websockets.asyncio.client import connect as open_socket
 
-from contextcodec.capacity.clients import Loopback
-from contextcodec.capacity.crowd import Crowd
-from contextcodec.capacity.process import ServerProcess, is_ready, server_process
-from contextcodec.capacity.search import run, try_load
+from contextcodec.bench.clients import Loopback
+from contextcodec.bench.crowd import Crowd
+from contextcodec.bench.process import ServerProcess, is_ready, server_process
+from contextcodec.bench.search import run, try_load
 from contextcodec.client.session import connect, together
-from contextcodec.streaming.bundle import DEFAULT_MODEL, SAMPLE_RATE
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, SAMPLE_RATE
 from contextcodec.streaming.protocol import SAMPLES_HEADER, VERSION, Hello, serialise
 
 Disturbance = Callable[[str, int, float], Awaitable[dict]]

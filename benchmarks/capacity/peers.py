@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from contextcodec.capacity.process import COMMAND
-from contextcodec.model.training.evaluation.contenders import PEERS
+from contextcodec.bench.process import COMMAND
+from contextcodec.model.evaluation.codecs import PEERS
 from contextcodec.streaming.arrays import Audio
-from contextcodec.streaming.audio_files import read_audio
-from contextcodec.streaming.bundle import SAMPLE_RATE
+from contextcodec.streaming.codec.bundle import SAMPLE_RATE
+from contextcodec.streaming.files.audio import read_audio
 
 CLIP_SECONDS = {"mimi-1100": 4, "opus-6000": 120, "codec2-1200": 120}
 

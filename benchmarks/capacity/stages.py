@@ -15,12 +15,12 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from contextcodec.client.demo import SAMPLE
-from contextcodec.streaming.audio_files import read_audio
-from contextcodec.streaming.bundle import DECODER, ENCODER, find_bundle
-from contextcodec.streaming.engine import BATCH_ROWS, Bank, DecoderBank, EncoderBank
-from contextcodec.streaming.framing import Framer
-from contextcodec.streaming.graphs import session_options
+from contextcodec.client.terminal.demo import SAMPLE
+from contextcodec.streaming.codec.bundle import DECODER, ENCODER, find_bundle
+from contextcodec.streaming.codec.engine import BATCH_ROWS, Bank, DecoderBank, EncoderBank
+from contextcodec.streaming.codec.framing import Framer
+from contextcodec.streaming.codec.graphs import session_options
+from contextcodec.streaming.files.audio import read_audio
 
 STEPS = 30
 KINDS = {

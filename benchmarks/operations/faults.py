@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
-from contextcodec.capacity.clients import Loopback
-from contextcodec.capacity.crowd import Crowd
-from contextcodec.server.delays import PERCENTILES
-from contextcodec.streaming.links import parse_link
+from contextcodec.bench.clients import Loopback
+from contextcodec.bench.crowd import Crowd
+from contextcodec.server.monitoring.latency import PERCENTILES
+from contextcodec.streaming.call.invite import parse_invite
 from tests.deploy.callers import caller
 from tests.deploy.programs import Prometheus, Replica, grafana_queries
 from tests.web.browser import launch
@@ -98,9 +98,9 @@ async def run(replica: Replica, prometheus: Prometheus, screenshot) -> None:
     async with AsyncExitStack() as stack:
         calls = []
         for first_url in (own_url, url, url):
-            room = parse_link(url).room
+            room = parse_invite(url).room
             for address in (first_url, url):
-                calls.append(await stack.enter_async_context(caller(parse_link(f"{address}/#room={room}"), "Caller")))
+                calls.append(await stack.enter_async_context(caller(parse_invite(f"{address}/#room={room}"), "Caller")))
         crowd = await stack.enter_async_context(Crowd(Loopback(url)))
         await crowd.resize(_SESSIONS)
         await phase("no fault", lambda: f"buffers of {[call.mixer.delay_ms for call in calls]} ms")

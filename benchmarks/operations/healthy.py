@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from contextcodec import Decoder, Encoder
-from contextcodec.capacity.clients import Socket
-from contextcodec.client.demo import SAMPLE
-from contextcodec.streaming.bundle import find_bundle
+from contextcodec.bench.clients import Socket
+from contextcodec.client.terminal.demo import SAMPLE
+from contextcodec.streaming.codec.bundle import find_bundle
 from contextcodec.streaming.protocol import (
     VERSION,
     Close,

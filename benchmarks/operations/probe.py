@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.operations.healthy import join
 from contextcodec.client.channel import open_channel
-from contextcodec.server.delays import PERCENTILES
+from contextcodec.server.monitoring.latency import PERCENTILES
 from contextcodec.streaming.protocol import End, Ping, Pong
 
 _CALLERS, _PERIOD_S, _LAST_S = 16, 0.3, 10

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from contextcodec.streaming.links import parse_link
+from contextcodec.streaming.call.invite import parse_invite
 from tests.deploy.callers import FRAME_S, caller, meeting
 from tests.deploy.programs import Caddy, replicas
 from tests.support import TOKEN, metric
@@ -19,7 +19,7 @@ _SETTLE_S = 3
 
 
 async def run(caddy: Caddy, both: list) -> None:
-    link = parse_link(f"{caddy.url}/#token={TOKEN}")
+    link = parse_invite(f"{caddy.url}/#token={TOKEN}")
 
     def restart(replica, number):
         replica.stop(number)

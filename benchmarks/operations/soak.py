@@ -19,10 +19,10 @@ from websockets.exceptions import WebSocketException
 
 from benchmarks.operations import healthy
 from benchmarks.operations.rogues import ROGUES
-from contextcodec.capacity.process import ServerProcess, server_process
-from contextcodec.capacity.search import run
-from contextcodec.server.records import Kind
-from contextcodec.streaming.bundle import DEFAULT_MODEL
+from contextcodec.bench.process import ServerProcess, server_process
+from contextcodec.bench.search import run
+from contextcodec.server.monitoring.call_stats import Kind
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL
 from contextcodec.streaming.protocol import Close, Mode
 from tests.support import metric
 

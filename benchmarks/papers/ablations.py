@@ -13,9 +13,9 @@ from pathlib import Path
 import torch
 
 from contextcodec.model.codec import WEIGHTS, Codec
-from contextcodec.model.training.evaluation import probes
-from contextcodec.model.training.evaluation.judges import make_judge
-from contextcodec.model.training.evaluation.scores import Pair
+from contextcodec.model.evaluation import probes
+from contextcodec.model.evaluation.metrics import make_judge
+from contextcodec.model.evaluation.scores import Pair
 from contextcodec.model.training.run import train
 from contextcodec.model.training.start import Start
 

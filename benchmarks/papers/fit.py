@@ -17,11 +17,11 @@ import torch
 
 from contextcodec.model.codec import Codec
 from contextcodec.model.config import FRAME, SAMPLE_RATE, SUBFRAMES
+from contextcodec.model.data.shards import Shard, read_shard, write_shard
 from contextcodec.model.training.augment import Batch
 from contextcodec.model.training.corpus import Clips, Corpus, split_speakers
 from contextcodec.model.training.presets import PRESETS
 from contextcodec.model.training.recogniser import Recogniser
-from contextcodec.model.training.shards import Shard, read_shard, write_shard
 from contextcodec.model.training.trainer import Trainer
 
 CPU = torch.device("cpu")

@@ -14,11 +14,11 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from contextcodec import Decoder, Encoder
-from contextcodec.client.demo import SAMPLE
+from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.model.codec import Codec, find_weights
 from contextcodec.model.config import FRAME, PHASES, SAMPLE_RATE
-from contextcodec.streaming.bundle import find_bundle
-from contextcodec.streaming.runs import decode_runs, encode_runs
+from contextcodec.streaming.codec.bundle import find_bundle
+from contextcodec.streaming.codec.offline import decode_runs, encode_runs
 
 SECONDS, RUNS = 10, 10
 LIVE_RUNS = 1  # A run is 250 frames, each timed alike.

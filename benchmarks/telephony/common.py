@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.calls.scoring import Script, make_script
-from tests.telephony.rig import from_line, line_audio
-from tests.telephony.sites import Site, process, wait_for
+from tests.gateway.rig import from_line, line_audio
+from tests.gateway.sites import Site, process, wait_for
 
 
 def line_script(folder: Path, seconds: float, **options: float) -> tuple[Script, bytes]:

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from contextcodec.server.telephony.tones import HOP, WINDOW, find_keys
-from contextcodec.streaming.audio_files import AUDIO_SUFFIXES, read_audio
+from contextcodec.gateway.media.tones import HOP, WINDOW, find_keys
+from contextcodec.streaming.files.audio import AUDIO_SUFFIXES, read_audio
+from tests.gateway.rig import from_line, keys_in, line_audio
 from tests.support import RATE
-from tests.telephony.rig import from_line, keys_in, line_audio
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks.telephony.common import dissected, open_files
-from tests.telephony.sites import run_sipp, two_sites
+from tests.gateway.sites import run_sipp, two_sites
 
 
 def main() -> None:

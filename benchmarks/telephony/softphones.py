@@ -14,7 +14,7 @@ import soxr
 
 from benchmarks.calls.scoring import RATE, make_script, score
 from benchmarks.telephony.common import dissected, line_script, open_files
-from tests.telephony.sites import LOOPBACK, softphone, two_sites
+from tests.gateway.sites import LOOPBACK, softphone, two_sites
 
 _SPARE_S = 10
 

@@ -23,8 +23,8 @@ import numpy as np
 from benchmarks.calls.network import DOWN, HUB, UP, hosts
 from benchmarks.calls.scoring import Script, score, summarise
 from benchmarks.telephony.common import line_script
-from tests.telephony.rig import Text, from_line, pieces, rtp
-from tests.telephony.sites import LOOPBACK, Site, two_sites
+from tests.gateway.rig import Text, from_line, pieces, rtp
+from tests.gateway.sites import LOOPBACK, Site, two_sites
 
 _TICK_S, _SO_TIMESTAMP, _SCORED_CALLS = 0.02, 29, 3
 

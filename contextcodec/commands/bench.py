@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from contextcodec.commands.options import Bitrate, Json, Model
-from contextcodec.streaming.bundle import DEFAULT_MODEL, SAMPLE_RATE
-from contextcodec.streaming.links import SEATS
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, SAMPLE_RATE
+from contextcodec.streaming.protocol import SEATS
 
 if TYPE_CHECKING:
-    from contextcodec.capacity.search import ServerTrial
+    from contextcodec.bench.search import ServerTrial
 
 _BUSY_CPU_SHARE = 0.9
 _LIMITS = {
@@ -30,7 +30,7 @@ def engine(
     as_json: Json = False,
 ) -> None:
     """Measure real-time streams on one core."""
-    from contextcodec.benchmark import measure_engine
+    from contextcodec.bench.engine import measure_engine
 
     result = measure_engine(model, bitrate, seconds)
     if as_json:
@@ -58,10 +58,10 @@ def server(
     as_json: Json = False,
 ) -> None:
     """Find the most loopback sessions that a server on one core answers within 40 ms."""
-    from contextcodec.capacity.clients import Loopback, Rooms
-    from contextcodec.capacity.crowd import DEADLINE_MS
-    from contextcodec.capacity.process import server_process
-    from contextcodec.capacity.search import find_capacity, run
+    from contextcodec.bench.clients import Loopback, Rooms
+    from contextcodec.bench.crowd import DEADLINE_MS
+    from contextcodec.bench.process import server_process
+    from contextcodec.bench.search import find_capacity, run
 
     if rooms and most < rooms:
         raise typer.BadParameter("it must fill at least one room", param_hint="--most")

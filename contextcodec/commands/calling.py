@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from contextcodec.commands.options import Bitrate, Device, ListDevices, Model, Seconds, Source, Target, Token
-from contextcodec.streaming.bundle import DEFAULT_MODEL, find_bundle
+from contextcodec.streaming.call.invite import ECHO, parse_invite
+from contextcodec.streaming.call.profiles import BY_NAME
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, find_bundle
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.links import ECHO, parse_link
-from contextcodec.streaming.profiles import BY_NAME
 
 _AUTO = "auto"
 
@@ -34,12 +34,12 @@ def call(
     import asyncio
 
     from contextcodec.client.call import Call
-    from contextcodec.client.console import Ends, say
-    from contextcodec.client.terminal import run_call
+    from contextcodec.client.terminal.call import run_call
+    from contextcodec.client.terminal.console import Ends, say
 
     if profile not in (_AUTO, *BY_NAME):
         raise CodecError(f"the profile must be one of {_AUTO}, {', '.join(BY_NAME)}, not {profile!r}")
-    ends, link, bundle = Ends(source, target, input_device, output_device), parse_link(url), find_bundle(model)
+    ends, link, bundle = Ends(source, target, input_device, output_device), parse_invite(url), find_bundle(model)
     link = dataclasses.replace(link, token=link.token or token, room=ECHO if echo else link.room)
     conversation = Call(link, bundle, name, bitrate, say)
     conversation.set_profile(BY_NAME.get(profile))

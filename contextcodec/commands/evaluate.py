@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from contextcodec.commands.options import Model
-from contextcodec.streaming.bundle import DEFAULT_MODEL
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL
 from contextcodec.streaming.errors import CodecError, printable
 
 _CODECS = (
@@ -41,14 +41,14 @@ def evaluate(
     save_audio: Annotated[bool, typer.Option("--save-audio", help="Write all output to OUT/audio.")] = False,
 ) -> None:
     """Score the codec and its peers on a folder of speech."""
-    from contextcodec.model.training.evaluation.cache import open_cache
-    from contextcodec.model.training.evaluation.listening import choose_comparisons
-    from contextcodec.model.training.evaluation.listening_page import render_listening_page
-    from contextcodec.model.training.evaluation.page import render_page
-    from contextcodec.model.training.evaluation.plan import Choices, make_plan
-    from contextcodec.model.training.evaluation.report import make_report
-    from contextcodec.model.training.evaluation.tables import terminal_lines
-    from contextcodec.model.training.evaluation.trials import Trials
+    from contextcodec.model.evaluation.cache import open_cache
+    from contextcodec.model.evaluation.listening import choose_comparisons
+    from contextcodec.model.evaluation.listening_page import render_listening_page
+    from contextcodec.model.evaluation.page import render_page
+    from contextcodec.model.evaluation.plan import Choices, make_plan
+    from contextcodec.model.evaluation.report import make_report
+    from contextcodec.model.evaluation.tables import terminal_lines
+    from contextcodec.model.evaluation.trials import Trials
     from contextcodec.streaming.storage import open_output
 
     if not name or Path(name).name != name:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from contextcodec.commands.options import Bitrate, Json, Model, ServerUrl, Token, wanted_model
-from contextcodec.streaming.bundle import DEFAULT_MODEL, SAMPLE_RATE, bundles_by_id, find_bundle
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, SAMPLE_RATE, bundles_by_id, find_bundle
 from contextcodec.streaming.errors import printable
 
 # Strings, not paths: a slash at the end says that OUT is a folder, and `Path` drops it.
@@ -17,7 +17,7 @@ Target = Annotated[str, typer.Argument(metavar="OUT", help="A file, a folder, or
 
 def encode(source: Source, target: Target, bitrate: Bitrate = None, model: Model = DEFAULT_MODEL) -> None:
     """Encode audio to .ccx."""
-    from contextcodec.streaming.files import encode_file
+    from contextcodec.streaming.files.coding import encode_file
 
     encode_file(source, target, bitrate, model)
 
@@ -29,7 +29,7 @@ def decode(
     only: Annotated[str | None, typer.Option(metavar="semantic|acoustic", help="Play one of SAC's streams.")] = None,
 ) -> None:
     """Decode .ccx to 16 kHz WAV."""
-    from contextcodec.streaming.files import decode_file
+    from contextcodec.streaming.files.coding import decode_file
 
     decode_file(source, target, model, only)
 
@@ -45,7 +45,7 @@ def roundtrip(
 ) -> None:
     """Encode and decode audio frame by frame, to WAV."""
     if server is None:
-        from contextcodec.streaming.files import roundtrip_file
+        from contextcodec.streaming.files.coding import roundtrip_file
 
         roundtrip_file(source, target, bitrate, model, loss)
         return
@@ -89,8 +89,8 @@ def _describe_model(model: str) -> dict[str, object]:
 
 
 def _describe_file(path: Path, model: str) -> dict[str, object]:
-    from contextcodec.streaming import ccx
-    from contextcodec.streaming.packing import Layout
+    from contextcodec.streaming.codec.packing import Layout
+    from contextcodec.streaming.files import ccx
     from contextcodec.streaming.storage import label, open_input
 
     with open_input(path) as file:

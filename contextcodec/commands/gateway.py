@@ -10,7 +10,7 @@ import typer
 
 def _print_example(wanted: bool) -> None:
     if wanted:
-        from contextcodec.server.telephony.config import EXAMPLE
+        from contextcodec.gateway.config import EXAMPLE
 
         print(EXAMPLE.read_text(), end="")
         raise typer.Exit
@@ -31,9 +31,9 @@ def gateway(
     import signal
 
     from contextcodec.commands.serving import own_secret
-    from contextcodec.server.logs import log_to_stderr
-    from contextcodec.server.telephony.config import load_config
-    from contextcodec.server.telephony.gateway import Gateway
+    from contextcodec.gateway.config import load_config
+    from contextcodec.gateway.runner import Gateway
+    from contextcodec.server.monitoring.logs import log_to_stderr
 
     config = load_config(path)
     service = Gateway(config, own_secret() if config.dashboard and not check else "")

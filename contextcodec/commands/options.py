@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from contextcodec.streaming.bundle import DEFAULT_MODEL, find_bundle
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, find_bundle
 
 Bitrate = Annotated[int | None, typer.Option(metavar="500|1000", help="Bits a second.  [default: the model's highest]")]
 Model = Annotated[str, typer.Option(metavar="NAME|PATH", help="A shipped model, or the folder of a bundle.")]
@@ -23,7 +23,7 @@ Seconds = Annotated[float | None, typer.Option(min=0.1, max=86400, help="Hang up
 
 def _list_devices(wanted: bool) -> None:
     if wanted:
-        from contextcodec.client.devices import list_devices
+        from contextcodec.client.terminal.devices import list_devices
 
         print(list_devices())
         raise typer.Exit

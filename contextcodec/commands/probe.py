@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from contextcodec.commands.options import Bitrate, Json
-from contextcodec.streaming.bundle import DEFAULT_MODEL, choose_bitrate
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, choose_bitrate
 from contextcodec.streaming.errors import CodecError
 
 
@@ -20,7 +20,7 @@ def probe(
 ) -> None:
     """Measure how much of the phones, the speaker and the dialect a model's features hold."""
     from contextcodec.model.codec import Codec, find_weights
-    from contextcodec.model.training.evaluation import probes
+    from contextcodec.model.evaluation import probes
 
     codec = Codec.load(find_weights(model))
     bitrate = choose_bitrate(codec.wire.bitrates, bitrate)

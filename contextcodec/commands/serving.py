@@ -24,13 +24,13 @@ from contextcodec.commands.options import (
 )
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.addresses import is_loopback
-from contextcodec.streaming.bundle import DEFAULT_MODEL
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL
 from contextcodec.streaming.errors import CodecError
 
 
 def own_secret() -> str:
     from contextcodec.client.local_servers import config_folder
-    from contextcodec.server.access import load_secret
+    from contextcodec.server.admission.auth import load_secret
 
     return load_secret(config_folder() / "secret")
 
@@ -88,8 +88,8 @@ def serve(
 ) -> None:
     """Serve calls, and encode, decode and loopback sessions."""
     from contextcodec.client.local_servers import publish_token
-    from contextcodec.server.access import access_token
-    from contextcodec.server.logs import log_to_stderr
+    from contextcodec.server.admission.auth import access_token
+    from contextcodec.server.monitoring.logs import log_to_stderr
     from contextcodec.server.runner import Server
 
     log_to_stderr()
@@ -132,7 +132,7 @@ def _announce(url: str, settings: Settings, own_token: str) -> None:
 
 def token() -> None:
     """Print the token that admits clients to this machine's server."""
-    from contextcodec.server.access import access_token
+    from contextcodec.server.admission.auth import access_token
 
     print(access_token(own_secret()))
 
@@ -145,10 +145,10 @@ def link(
     import dataclasses
     import time
 
-    from contextcodec.server.access import make_key
-    from contextcodec.streaming.links import parse_link
+    from contextcodec.server.admission.auth import make_key
+    from contextcodec.streaming.call.invite import parse_invite
 
-    room = parse_link(url)
+    room = parse_invite(url)
     key = make_key(own_secret(), room.room, int(time.time()) + _seconds(link_lifetime))
     print(dataclasses.replace(room, key=key).page)
 
@@ -170,9 +170,9 @@ def demo(
     import secrets
 
     from contextcodec.client import connect
-    from contextcodec.client.console import Ends
-    from contextcodec.client.demo import run_demo
-    from contextcodec.server.access import access_token
+    from contextcodec.client.terminal.console import Ends
+    from contextcodec.client.terminal.demo import run_demo
+    from contextcodec.server.admission.auth import access_token
     from contextcodec.server.runner import background_server
 
     ends = Ends(source, target, input_device, output_device)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from contextcodec.streaming.bundle import DEFAULT_MODEL
+from contextcodec.streaming.codec.bundle import DEFAULT_MODEL
 from contextcodec.streaming.errors import CodecError
 
 
@@ -24,7 +24,7 @@ def prepare(
     jobs: Annotated[int | None, typer.Option(min=1, help="Processes; one a core by default.")] = None,
 ) -> None:
     """Label a folder of speech with pitch and phonemes, for training."""
-    from contextcodec.model.training import prepare as preparation
+    from contextcodec.model.data import prepare as preparation
 
     done = preparation.prepare(speech, corpus, noise=noise, minutes_per_speaker=minutes_per_speaker, jobs=jobs)
     print(f"{done.speakers} speakers, {done.hours:.2f} hours, of which {done.aligned_hours:.2f} have phonemes")

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 import onnx_ir
 
-from contextcodec.streaming.borrowed import FILE
+from contextcodec.streaming.codec.external_weights import FILE
 
 
 def set_aside(graph: onnx_ir.Graph) -> None:

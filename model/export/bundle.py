@@ -1,4 +1,4 @@
-"""Write trained weights as a bundle, whose graphs `streaming/bundle.py` specifies."""
+"""Write trained weights as a bundle, whose graphs `streaming/codec/bundle.py` specifies."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from contextcodec.model.export.graphs import share_tensors, trace
 from contextcodec.model.export.identity import bitstream_hash, model_id
 from contextcodec.model.export.lowering import lower
 from contextcodec.model.export.steps import DecoderStep, EncoderStep
-from contextcodec.streaming import borrowed, bundle
+from contextcodec.streaming.codec import bundle, external_weights
 
 RUN_FRAMES = 128  # Fewer spend more time between operators. With more, the oscillator's sums would not be exact.
 WAVEFORM_RUN_FRAMES = 16  # Layers at the sample rate would fall out of the processor's cache with more.
@@ -31,7 +31,7 @@ def export(weights: Path, folder: Path, licence: str) -> bundle.Manifest:
     }
     files = {bundle.TENSORS: share_tensors(list(graphs.values()), bundle.TENSORS)}
     if isinstance(config, SacConfig):
-        lender = borrowed.locate(config.tokenizer)
+        lender = external_weights.locate(config.tokenizer)
         for graph in graphs.values():
             refer(graph.graph, lender)
     files |= {name: graph.SerializeToString() for name, graph in graphs.items()}
@@ -52,7 +52,7 @@ def export(weights: Path, folder: Path, licence: str) -> bundle.Manifest:
         licence=licence,
         training_data=codec.training_data,
         streams=wire.streams,
-        borrowed=borrowed.describe(config.tokenizer) if isinstance(config, SacConfig) else {},
+        borrowed=external_weights.describe(config.tokenizer) if isinstance(config, SacConfig) else {},
     )
     bitstream = bitstream_hash(codec, manifest)
     manifest = replace(manifest, id=model_id(bitstream, [folder, weights.parent]), bitstream=bitstream)

@@ -11,8 +11,8 @@ import math
 import torch
 from torch import Tensor
 
-from contextcodec.model.layers import Module
-from contextcodec.model.spectra import Transform
+from contextcodec.model.networks.layers import Module
+from contextcodec.model.networks.spectra import Transform
 
 INNER = 16
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from contextcodec.model.codec import WEIGHTS, Codec
-from contextcodec.model.pitch_coder import PitchCoder
-from contextcodec.streaming.bundle import Manifest, read_bundle, shipped_bundles
+from contextcodec.model.networks.pitch_coder import PitchCoder
+from contextcodec.streaming.codec.bundle import Manifest, read_bundle, shipped_bundles
 from contextcodec.streaming.errors import CodecError
 
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.onnx.ops import symbolic
 
-from contextcodec.model.grids import NORMALISED, SIGNED, Grid, GridLinear, Perceptron
-from contextcodec.model.layers import Module, State, Taps, with_history
+from contextcodec.model.networks.fake_quant import NORMALISED, SIGNED, Grid, GridLinear, Perceptron
+from contextcodec.model.networks.layers import Module, State, Taps, with_history
 
 # Without VNNI, x86 adds each pair of products in 16 bits, which weights of seven bits cannot overflow.
 LARGEST_WEIGHT, LARGEST_TAP = 63, 127

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from contextcodec.model.export.factored import FactoredInverse, FactoredTransform
 from contextcodec.model.export.integers import ByteLinear, BytePerceptron, ByteTaps
-from contextcodec.model.grids import GridLinear, Perceptron
-from contextcodec.model.layers import Average, Taps
-from contextcodec.model.spectra import InverseTransform, Transform
+from contextcodec.model.networks.fake_quant import GridLinear, Perceptron
+from contextcodec.model.networks.layers import Average, Taps
+from contextcodec.model.networks.spectra import InverseTransform, Transform
 
 
 class AverageInOrder(Average):

@@ -1,4 +1,4 @@
-"""The encoder and the decoder with the inputs and outputs that `streaming/bundle.py` specifies."""
+"""The encoder and the decoder with the inputs and outputs that `streaming/codec/bundle.py` specifies."""
 
 import torch
 from torch import Tensor, nn
@@ -6,7 +6,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from contextcodec.model.codec import Codec
 from contextcodec.model.config import FRAME, PHASES
-from contextcodec.model.layers import State
+from contextcodec.model.networks.layers import State
 
 KINDS = {"state": torch.float32, "history": torch.uint8}
 

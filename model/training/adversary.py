@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from contextcodec.model.layers import Module
+from contextcodec.model.networks.layers import Module
 
 
 class Adversary(Module):

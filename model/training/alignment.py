@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from contextcodec.model.layers import Module
+from contextcodec.model.networks.layers import Module
 from contextcodec.model.training.corpus import NO_PHONE, PHONES
 
 TEMPERATURE = 0.07

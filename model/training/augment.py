@@ -12,10 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from contextcodec.model.config import FRAME, HOP, PHASES, SAMPLE_RATE
-from contextcodec.model.layers import Module
-from contextcodec.model.spectra import triangles
+from contextcodec.model.data.shards import LEVEL_RMS
+from contextcodec.model.networks.layers import Module
+from contextcodec.model.networks.spectra import triangles
 from contextcodec.model.training.corpus import NO_PHONE, Clips, Corpus
-from contextcodec.model.training.shards import LEVEL_RMS
 
 TONE_BANDS = 7
 KEPT_SNR_DB = 32  # added noise stays in the target, but no louder than this

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from contextcodec.model.coded import Quantised
-from contextcodec.model.quantiser import Quantiser
-from contextcodec.model.sac.streams import Streams
+from contextcodec.model.networks.coded import Quantised
+from contextcodec.model.networks.quantiser import Quantiser
+from contextcodec.model.networks.sac.streams import Streams
 
 REVIVAL = 0.01  # too light to move an entry that is in use, but Adam gives an idle entry a full step all the same
 MOST_CROWDING = 0.2  # a trained model has about 0.1, and vectors that all point one way have 1

@@ -6,14 +6,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from contextcodec.model.analysis import Tracked
 from contextcodec.model.codec import Codec
-from contextcodec.model.coded import Decoded
 from contextcodec.model.config import SUBFRAMES, ModelConfig, SacConfig
-from contextcodec.model.convolutions import Conv
-from contextcodec.model.layers import Chain, Module
-from contextcodec.model.phases import modes
-from contextcodec.model.sac.tokenizer import nearest
+from contextcodec.model.networks.analysis import Tracked
+from contextcodec.model.networks.coded import Decoded
+from contextcodec.model.networks.convolutions import Conv
+from contextcodec.model.networks.layers import Chain, Module
+from contextcodec.model.networks.phases import modes
+from contextcodec.model.networks.sac.tokenizer import nearest
 from contextcodec.model.training.alignment import Alignment
 from contextcodec.model.training.augment import Batch
 from contextcodec.model.training.codebooks import Revival, codebook_losses, single_codebook_losses

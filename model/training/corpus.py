@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from contextcodec.model.config import FRAME, HOP, SUBFRAMES
-from contextcodec.model.layers import Module
-from contextcodec.model.training.shards import NOISE_FOLDER, UNLABELLED, Shard, read_pcm, read_shard
+from contextcodec.model.data.shards import NOISE_FOLDER, UNLABELLED, Shard, read_pcm, read_shard
+from contextcodec.model.networks.layers import Module
 from contextcodec.streaming.errors import CodecError
 
 PHONES = 512  # the most phoneme symbols that a corpus may use

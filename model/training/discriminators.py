@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
-from contextcodec.model.layers import Module
-from contextcodec.model.spectra import Transform, unit_window
+from contextcodec.model.networks.layers import Module
+from contextcodec.model.networks.spectra import Transform, unit_window
 
 INPUT_GAIN = 2  # DAC scales each clip to a peak of 0.8, which is about this on speech at -26 dBFS.
 PERIODS = (2, 3, 5, 7, 11)

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from contextcodec.model.layers import Module
-from contextcodec.model.spectra import Transform, mel_bank
+from contextcodec.model.networks.layers import Module
+from contextcodec.model.networks.spectra import Transform, mel_bank
 
 SCALES = [(32 << i, 5 << i) for i in range(7)]  # samples in a window, and bands
 

@@ -5,10 +5,10 @@ from torch import Tensor
 
 from contextcodec.model.codec import Codec
 from contextcodec.model.config import HOP, PaperConfig, SacConfig
-from contextcodec.model.convolutions import Residual
-from contextcodec.model.decoder import SpectralDecoder
-from contextcodec.model.layers import Block, Module
-from contextcodec.model.synthesiser import BANDS
+from contextcodec.model.networks.convolutions import Residual
+from contextcodec.model.networks.decoder import SpectralDecoder
+from contextcodec.model.networks.layers import Block, Module
+from contextcodec.model.networks.synthesiser import BANDS
 from contextcodec.model.training import discriminators
 from contextcodec.model.training.adversary import Adversary
 from contextcodec.model.training.augment import Batch

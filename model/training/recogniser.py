@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from contextcodec.model.config import HOP
-from contextcodec.model.layers import Module
-from contextcodec.model.spectra import Transform
+from contextcodec.model.networks.layers import Module
+from contextcodec.model.networks.spectra import Transform
 from contextcodec.streaming.errors import CodecError
 
 HEAD_WIDTH = 64

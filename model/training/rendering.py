@@ -8,12 +8,12 @@ from torch import Tensor
 
 from contextcodec.model.codec import Codec
 from contextcodec.model.config import HOP, LAG
-from contextcodec.model.layers import Module
-from contextcodec.model.synthesiser import Controls
+from contextcodec.model.data.shards import LEVEL_RMS
+from contextcodec.model.networks.layers import Module
+from contextcodec.model.networks.synthesiser import Controls
 from contextcodec.model.training.coding import Coded, Losses, average
 from contextcodec.model.training.corpus import Clips
 from contextcodec.model.training.mel import MelLoss
-from contextcodec.model.training.shards import LEVEL_RMS
 from contextcodec.model.training.spectral import SpectralLosses
 
 

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
 from contextcodec.model.config import BLOCK
-from contextcodec.model.decoder import SpectralDecoder
+from contextcodec.model.networks.decoder import SpectralDecoder
 from contextcodec.model.training.corpus import Corpus, split_speakers
 from contextcodec.model.training.portions import Portions
 from contextcodec.model.training.recipe import Recipe, apply

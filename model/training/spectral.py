@@ -11,9 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from contextcodec.model.config import HOP, SAMPLE_RATE
-from contextcodec.model.layers import Module
-from contextcodec.model.spectra import Transform, mel_bank, triangles, unit_window
-from contextcodec.model.synthesiser import BANDS
+from contextcodec.model.networks.layers import Module
+from contextcodec.model.networks.spectra import Transform, mel_bank, triangles, unit_window
+from contextcodec.model.networks.synthesiser import BANDS
 
 
 class Resolution(Module):

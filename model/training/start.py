@@ -7,7 +7,7 @@ from pathlib import Path
 from contextcodec.model.codec import WEIGHTS, Codec, find_weights
 from contextcodec.model.config import Config
 from contextcodec.model.training.presets import PRESETS, Preset, preset_for
-from contextcodec.streaming.bundle import SHIPPED
+from contextcodec.streaming.codec.bundle import SHIPPED
 from contextcodec.streaming.errors import CodecError
 
 

@@ -13,10 +13,10 @@ from torch import Tensor
 from tqdm import tqdm
 
 from contextcodec.model.config import FRAME, SUBFRAMES
-from contextcodec.model.layers import Module
-from contextcodec.model.sac.tokenizer import Tokenizer
+from contextcodec.model.data.shards import read_shard
+from contextcodec.model.networks.layers import Module
+from contextcodec.model.networks.sac.tokenizer import Tokenizer
 from contextcodec.model.training.corpus import Corpus
-from contextcodec.model.training.shards import read_shard
 from contextcodec.streaming.storage import open_output
 
 PIECE_FRAMES = 256  # a teacher hears this much at a time
@@ -92,7 +92,7 @@ def voice_teacher() -> Teacher:
     """Resemblyzer's speaker embeddings."""
 
     def load() -> Callable[[Tensor], Tensor]:
-        from contextcodec.model.training.evaluation.speaker import embed_voice
+        from contextcodec.model.evaluation.speaker import embed_voice
 
         def teach(audio: Tensor) -> Tensor:
             parts = audio.cpu().numpy().reshape(-1, VOICE_FRAMES * FRAME)
@@ -107,7 +107,7 @@ def distillation_teacher(device: torch.device, bf16: bool) -> Teacher:
     """The mean of all of wav2vec 2.0's hidden layers, one for each frame."""
 
     def load() -> Callable[[Tensor], Tensor]:
-        from contextcodec.model.training.evaluation.hub import pretrained
+        from contextcodec.model.evaluation.hub import pretrained
 
         model = pretrained("Wav2Vec2Model", WAV2VEC2).to(device)
 

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from contextcodec import roundtrip
-from contextcodec.client import connection
+from contextcodec.client import room
 from contextcodec.client.call import Call
 from contextcodec.client.channel import Channel
 from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
-from contextcodec.streaming.links import parse_link
-from contextcodec.streaming.profiles import BY_NAME
+from contextcodec.streaming.call.invite import parse_invite
+from contextcodec.streaming.call.profiles import BY_NAME
 from contextcodec.streaming.protocol import Close, Ping, SessionError
 from tests.replicas import replicas
 from tests.support import FRAME, SECRET, TOKEN, serving, stoi
@@ -69,7 +69,7 @@ def assert_whole(speech, heard):
 
 
 async def test_a_fast_caller_and_a_thin_one_hear_each_other(server, bundle, speech):
-    link = parse_link(server)
+    link = parse_invite(server)
     async with calling(link, bundle, "Fast") as fast, calling(link, bundle, "Thin", "thin") as thin:
         await until(lambda: names(fast) == ["Thin"] and names(thin) == ["Fast"])
         to_thin = await say(fast, thin, speech)
@@ -82,7 +82,7 @@ async def test_a_fast_caller_and_a_thin_one_hear_each_other(server, bundle, spee
 
 
 async def test_hanging_up_sends_the_unfinished_packet(server, bundle):
-    link, received = parse_link(server), []
+    link, received = parse_invite(server), []
     async with calling(link, bundle, "Staying") as staying:
         staying.mixer.push = lambda _seat, packet: received.append(packet)
         async with calling(link, bundle, "Leaving", "thin") as leaving:
@@ -93,8 +93,8 @@ async def test_hanging_up_sends_the_unfinished_packet(server, bundle):
 
 
 async def test_loopback_earns_the_fast_profile(server, bundle, monkeypatch):
-    monkeypatch.setattr(connection, "PING_S", 0.01)
-    async with calling(parse_link(server), bundle, "Auto", "auto") as call:
+    monkeypatch.setattr(room, "PING_S", 0.01)
+    async with calling(parse_invite(server), bundle, "Auto", "auto") as call:
         assert call.connection.profile.name == "thin"
         await until(lambda: call.connection.profile.name == "fast")
 
@@ -102,11 +102,11 @@ async def test_loopback_earns_the_fast_profile(server, bundle, monkeypatch):
 async def test_a_guest_needs_only_the_link_and_both_outlive_a_restart(bundle, speech):
     with ExitStack() as servers:
         url = servers.enter_context(serving(require_token=True))
-        async with calling(dataclasses.replace(parse_link(url), token=TOKEN), bundle, "Host") as host:
+        async with calling(dataclasses.replace(parse_invite(url), token=TOKEN), bundle, "Host") as host:
             await host.started.wait()
             shared = host.news[1].removeprefix("Share this link: ")
             assert TOKEN not in shared
-            async with calling(parse_link(shared), bundle, "Guest") as guest:
+            async with calling(parse_invite(shared), bundle, "Guest") as guest:
                 await until(lambda: names(host) == ["Guest"])
                 await asyncio.to_thread(servers.close)
                 await until(lambda: not names(host) and not names(guest))
@@ -122,10 +122,10 @@ async def test_a_guest_needs_only_the_link_and_both_outlive_a_restart(bundle, sp
 
 
 async def test_a_call_stays_on_a_draining_server_until_it_can_move(bundle, speech, monkeypatch):
-    attempts, open_channel = [], connection.open_channel
-    monkeypatch.setattr(connection, "open_channel", lambda *terms: attempts.append(1) or open_channel(*terms))
+    attempts, open_channel = [], room.open_channel
+    monkeypatch.setattr(room, "open_channel", lambda *terms: attempts.append(1) or open_channel(*terms))
     with replicas() as servers:
-        link = parse_link(servers.url)
+        link = parse_invite(servers.url)
         async with calling(link, bundle, "One") as one, calling(link, bundle, "Other") as other:
             await until(lambda: names(one) and names(other))
             servers.drain()
@@ -147,8 +147,8 @@ async def test_pings_report_each_played_frame_once(server, bundle, speech, monke
         await send(channel, message)
 
     monkeypatch.setattr(Channel, "send", watched)
-    monkeypatch.setattr(connection, "PING_S", 0.2)
-    async with calling(parse_link(f"{server}/#room=echo"), bundle, "Alone") as call:
+    monkeypatch.setattr(room, "PING_S", 0.2)
+    async with calling(parse_invite(f"{server}/#room=echo"), bundle, "Alone") as call:
         await until(lambda: names(call))
         await say(call, call, speech)
         await until(lambda: sum(report.played for report in reports) == call.mixer.counts["played"] > 50)
@@ -157,8 +157,8 @@ async def test_pings_report_each_played_frame_once(server, bundle, speech, monke
 
 
 async def test_a_link_that_dies_without_a_word_is_replaced(server, bundle, monkeypatch):
-    monkeypatch.setattr(connection, "PING_S", 0.05)
-    monkeypatch.setattr(connection, "SILENT_S", 1)
+    monkeypatch.setattr(room, "PING_S", 0.05)
+    monkeypatch.setattr(room, "SILENT_S", 1)
     writers, dead = [], []
 
     async def carry(reader, writer):
@@ -174,7 +174,7 @@ async def test_a_link_that_dies_without_a_word_is_replaced(server, bundle, monke
         writers.extend([writer, far_writer])
         await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer))
 
-    link, proxy = parse_link(server), await asyncio.start_server(relay, "127.0.0.1", 0)
+    link, proxy = parse_invite(server), await asyncio.start_server(relay, "127.0.0.1", 0)
     roundabout = dataclasses.replace(link, server=f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
     async with calling(link, bundle, "Near") as near, calling(roundabout, bundle, "Far") as far:
         await until(lambda: names(near) == ["Far"] and far.connection.joined)
@@ -195,5 +195,5 @@ async def test_a_refusal_or_a_missing_server_is_an_error_and_not_a_wait(bundle):
             (f"ws://127.0.0.1:{unheard.getsockname()[1]}", Close.VANISHED),
         ):
             with pytest.raises(SessionError) as caught:
-                await Call(parse_link(address), bundle).connection.run()
+                await Call(parse_invite(address), bundle).connection.run()
             assert caught.value.code is code

@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager, suppress
 import numpy as np
 
 from contextcodec.client.call import Call
-from contextcodec.client.demo import SAMPLE
-from contextcodec.streaming.bundle import find_bundle
-from contextcodec.streaming.profiles import BY_NAME
+from contextcodec.client.terminal.demo import SAMPLE
+from contextcodec.streaming.call.profiles import BY_NAME
+from contextcodec.streaming.codec.bundle import find_bundle
 from tests.support import FRAME, read
 
 FRAME_S = 0.04

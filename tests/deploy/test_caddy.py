@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from contextcodec.client import Close, SessionError
-from contextcodec.streaming.links import parse_link
+from contextcodec.streaming.call.invite import parse_invite
 from tests.deploy.callers import caller, eventually, meeting
 from tests.deploy.programs import DEPLOY, Caddy, replicas
 from tests.support import TOKEN, exchange, http_get, metric, needs, run_command
@@ -30,7 +30,7 @@ def site(tmp_path_factory):
 
 async def test_a_room_stays_whole_as_its_replica_leaves_and_returns_and_caddy_reloads(site):
     caddy, *both = site
-    link = parse_link(run_command("link", caddy.url).stdout.decode())
+    link = parse_invite(run_command("link", caddy.url).stdout.decode())
     async with caller(link, "One") as one, caller(link, "Two") as two:
         await meeting(one, two)
         stand_in, home = sorted(both, key=callers_on)

@@ -6,7 +6,7 @@ import subprocess
 
 import yaml
 
-from contextcodec.streaming.links import parse_link
+from contextcodec.streaming.call.invite import parse_invite
 from tests.deploy.callers import caller
 from tests.deploy.programs import DEPLOY, ROOT, Prometheus, Replica, grafana_queries, until
 from tests.support import TOKEN, exchange, needs
@@ -51,7 +51,7 @@ async def test_every_query_and_rule_finds_data_in_a_real_prometheus(tmp_path, sp
     queries, empty, done = [*grafana_queries().values(), *series], [], asyncio.Event()
     with Replica(tmp_path) as replica, Prometheus(tmp_path, replica) as prometheus:
         session = asyncio.create_task(exchange(replica.url, "loopback", microphone(), token=TOKEN))
-        async with caller(parse_link(f"{replica.url}/#room=echo&token={TOKEN}"), "Echo"):
+        async with caller(parse_invite(f"{replica.url}/#room=echo&token={TOKEN}"), "Echo"):
             await asyncio.gather(asyncio.to_thread(until, all_have_data), return_exceptions=True)
         done.set()
         await session

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from contextcodec.client.demo import SAMPLE
+from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.commands.evaluate import evaluate
-from contextcodec.model.training.evaluation.clips import Clip
+from contextcodec.model.evaluation.clips import Clip
 from contextcodec.streaming.arrays import to_pcm
 from tests.support import RATE, read
 

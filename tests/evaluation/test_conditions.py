@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from contextcodec.model.training.evaluation.conditions import all_conditions
-from contextcodec.model.training.evaluation.scores import UnscorableError
+from contextcodec.model.evaluation.conditions import all_conditions
+from contextcodec.model.evaluation.scores import UnscorableError
 from contextcodec.streaming.arrays import level_dbfs
 from contextcodec.streaming.errors import CodecError
 from tests.support import FRAME, RATE

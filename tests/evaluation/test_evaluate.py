@@ -11,12 +11,12 @@ import soundfile
 import soxr
 
 from contextcodec.commands.evaluate import evaluate
-from contextcodec.model.training.evaluation.clips import list_clips, read_clip
-from contextcodec.model.training.evaluation.contenders import own_codecs
-from contextcodec.model.training.evaluation.signal_measures import align
-from contextcodec.streaming.bundle import ENCODER, FILES, write_bundle
+from contextcodec.model.evaluation.clips import list_clips, read_clip
+from contextcodec.model.evaluation.codecs import own_codecs
+from contextcodec.model.evaluation.signal_measures import align
+from contextcodec.streaming.codec.bundle import ENCODER, FILES, write_bundle
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.files import roundtrip_file
+from contextcodec.streaming.files.coding import roundtrip_file
 from tests.support import INTELLIGIBLE, RATE, needs, read, stoi
 
 OURS = "contextcodec-1000"

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from contextcodec.model.training.evaluation.intervals import Estimate, estimate
-from contextcodec.model.training.evaluation.scores import Score
+from contextcodec.model.evaluation.intervals import Estimate, estimate
+from contextcodec.model.evaluation.scores import Score
 
 VALUES = np.random.default_rng(1).normal(2, 0.5, 100)
 SCORES = {str(number): Score(value) for number, value in enumerate(VALUES)}

@@ -18,10 +18,10 @@ import soundfile
 from scipy import signal, stats
 
 from contextcodec.commands.evaluate import evaluate
-from contextcodec.model.training.evaluation.conditions import Stimulus
-from contextcodec.model.training.evaluation.listening import Excerpt, choose_comparisons, make_excerpt
-from contextcodec.model.training.evaluation.listening_page import render_listening_page
-from contextcodec.model.training.evaluation.loudness import loudness_lufs, match_loudness
+from contextcodec.model.evaluation.conditions import Stimulus
+from contextcodec.model.evaluation.listening import Excerpt, choose_comparisons, make_excerpt
+from contextcodec.model.evaluation.listening_page import render_listening_page
+from contextcodec.model.evaluation.loudness import loudness_lufs, match_loudness
 from tests.support import RATE, needs, read
 from tests.web.browser import ENTER, PATIENCE_S, launch
 
@@ -45,7 +45,7 @@ def page_for(reference, **outputs):
 
 
 def in_node(expression):
-    source = (files("contextcodec.model.training.evaluation") / "listening_votes.js").read_text(encoding="utf-8")
+    source = (files("contextcodec.model.evaluation") / "listening_votes.js").read_text(encoding="utf-8")
     script = f"{source}\nconsole.log(JSON.stringify({expression}))"
     return json.loads(subprocess.run(["node"], input=script.encode(), capture_output=True, check=True).stdout)
 

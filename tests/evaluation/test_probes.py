@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from contextcodec.model.training.evaluation.probes import Item, _probe, read_dialects
+from contextcodec.model.evaluation.probes import Item, _probe, read_dialects
 from contextcodec.streaming.errors import CodecError
 from tests.support import RATE, run_command
 

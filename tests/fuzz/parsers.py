@@ -17,13 +17,15 @@ import atheris
 with atheris.instrument_imports(include=["contextcodec"]):
     import numpy as np
 
-    from contextcodec.server.access import key_expiry, make_key
-    from contextcodec.streaming import ccx, links
-    from contextcodec.streaming.bundle import find_bundle
+    from contextcodec.server.admission.auth import key_expiry, make_key
+    from contextcodec.streaming.call import invite
+    from contextcodec.streaming.call.jitter import JitterBuffer
+    from contextcodec.streaming.call.talkspurts import from_voice, to_voice
+    from contextcodec.streaming.codec.bundle import find_bundle
+    from contextcodec.streaming.codec.framing import frames_for
+    from contextcodec.streaming.codec.packing import Layout
     from contextcodec.streaming.errors import CodecError
-    from contextcodec.streaming.framing import frames_for
-    from contextcodec.streaming.jitter import JitterBuffer
-    from contextcodec.streaming.packing import Layout
+    from contextcodec.streaming.files import ccx
     from contextcodec.streaming.protocol import (
         Hello,
         Join,
@@ -36,7 +38,6 @@ with atheris.instrument_imports(include=["contextcodec"]):
         parse,
         serialise,
     )
-    from contextcodec.streaming.talkspurts import from_voice, to_voice
 
 MANIFEST = find_bundle().manifest
 LAYOUT, BITRATES = Layout(MANIFEST), MANIFEST.bitrates
@@ -73,7 +74,7 @@ def handshake(data):
     message = message_in(data)
     if isinstance(message, Hello):
         LAYOUT.rate_index(message.bitrate)
-    elif isinstance(message, Join) and links.is_room(message.room):
+    elif isinstance(message, Join) and invite.is_room(message.room):
         admitted = key_expiry(SECRET, message.room, message.key or "") is not None
         assert admitted == ((message.room, message.key) == (ROOM, KEY))
 

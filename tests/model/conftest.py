@@ -4,8 +4,8 @@ import torch
 
 from contextcodec.model.codec import WEIGHTS, Codec
 from contextcodec.model.config import BLOCK, HOP
-from contextcodec.model.training.labels import label_pitch
-from contextcodec.model.training.shards import Shard, write_shard
+from contextcodec.model.data.labels import label_pitch
+from contextcodec.model.data.shards import Shard, write_shard
 from contextcodec.streaming.arrays import to_pcm
 
 

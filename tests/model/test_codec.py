@@ -3,14 +3,14 @@ import pytest
 import soundfile
 import torch
 
-from contextcodec.client.demo import SAMPLE
+from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.model.codec import Codec
 from contextcodec.model.config import BITRATES, BLOCK, FRAME, LAG, PHASES, ModelConfig
-from contextcodec.model.phases import modes
-from contextcodec.model.spectra import Transform, mel_bank, unit_window
-from contextcodec.streaming.engine import DecoderBank, EncoderBank
+from contextcodec.model.networks.phases import modes
+from contextcodec.model.networks.spectra import Transform, mel_bank, unit_window
+from contextcodec.streaming.codec.engine import DecoderBank, EncoderBank
+from contextcodec.streaming.codec.packing import LOST
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.packing import LOST
 from tests.support import step_through
 
 

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from contextcodec.model.export.factored import FactoredInverse, FactoredTransform
-from contextcodec.model.layers import Stack, recurrence
-from contextcodec.model.phases import by_phase
-from contextcodec.model.spectra import InverseTransform, Transform
+from contextcodec.model.networks.layers import Stack, recurrence
+from contextcodec.model.networks.phases import by_phase
+from contextcodec.model.networks.spectra import InverseTransform, Transform
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=5))

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 import transformers
 
 from contextcodec.model.config import HOP
-from contextcodec.model.synthesiser import BANDS
+from contextcodec.model.networks.synthesiser import BANDS
 from contextcodec.model.training import discriminators
 from contextcodec.model.training.adversary import Adversary
 from contextcodec.model.training.alignment import TEMPERATURE, Alignment

@@ -5,12 +5,12 @@ import pytest
 import soundfile
 import soxr
 
-from contextcodec.client.demo import SAMPLE
+from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.model.config import HOP
-from contextcodec.model.training.labels import label_phones, label_pitch
-from contextcodec.model.training.layouts import find_utterances
-from contextcodec.model.training.prepare import prepare
-from contextcodec.model.training.shards import read_shard
+from contextcodec.model.data.labels import label_phones, label_pitch
+from contextcodec.model.data.layouts import find_utterances
+from contextcodec.model.data.prepare import prepare
+from contextcodec.model.data.shards import read_shard
 from contextcodec.streaming.errors import CodecError
 from tests.support import RATE, needs, read, stoi
 

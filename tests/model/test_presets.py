@@ -11,16 +11,16 @@ import transformers
 from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
 from contextcodec.model.config import FRAME, PHASES
 from contextcodec.model.export.bundle import export
-from contextcodec.model.phases import modes
+from contextcodec.model.networks.phases import modes
 from contextcodec.model.training.corpus import Corpus
 from contextcodec.model.training.presets import PRESETS
 from contextcodec.model.training.recipe import apply
 from contextcodec.model.training.run import CHECKPOINT, LOG, train
 from contextcodec.model.training.start import Start
 from contextcodec.model.training.teachers import Lesson, Teacher
-from contextcodec.streaming.bundle import UNTRAINED, find_bundle, shipped_bundles
+from contextcodec.streaming.codec.bundle import UNTRAINED, find_bundle, shipped_bundles
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.files import roundtrip
+from contextcodec.streaming.files.coding import roundtrip
 from tests.support import PCM_STEP, exchange, run_command, serving
 
 SPECTRAL = "width=32 encoder_depth=1 decoder_depths=1 detail_width=16 detail_depth=1 pitch_width=16"

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from contextcodec.model.config import LATENT_BITS, LATENT_DIMENSIONS, MODES, PHASES
-from contextcodec.model.grids import RECTIFIED, SIGNED
-from contextcodec.model.quantiser import Quantiser
+from contextcodec.model.networks.fake_quant import RECTIFIED, SIGNED
+from contextcodec.model.networks.quantiser import Quantiser
 
 
 @pytest.mark.parametrize("mode", range(MODES))

@@ -11,17 +11,17 @@ import torch
 import transformers
 
 from contextcodec.client.call import Call
-from contextcodec.client.demo import SAMPLE
-from contextcodec.model.coded import Quantised
+from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.model.config import FRAME, SacConfig
-from contextcodec.model.convolutions import convolve
-from contextcodec.model.sac.tokenizer import RESAMPLER_LAG, Tokenizer
+from contextcodec.model.networks.coded import Quantised
+from contextcodec.model.networks.convolutions import convolve
+from contextcodec.model.networks.sac.tokenizer import RESAMPLER_LAG, Tokenizer
 from contextcodec.model.training.codebooks import IDLE_ROUNDS, Revival
-from contextcodec.streaming import borrowed
-from contextcodec.streaming.bundle import MANIFEST, TENSORS, find_bundle
+from contextcodec.streaming.call.invite import parse_invite
+from contextcodec.streaming.codec import external_weights
+from contextcodec.streaming.codec.bundle import MANIFEST, TENSORS, find_bundle
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.files import decode_file, encode_file, roundtrip
-from contextcodec.streaming.links import parse_link
+from contextcodec.streaming.files.coding import decode_file, encode_file, roundtrip
 from tests.support import INTELLIGIBLE, PCM_STEP, RATE, exchange, http_get, read, run_command, serving, stoi
 
 
@@ -89,7 +89,7 @@ async def test_sessions_carry_it_and_calls_refuse_it(speech):
         heard, _ = await exchange(url, "decode", packets, model_id=bundle.manifest.id)
         assert "does not carry calls" in http_get(url, "/")[1]
         with pytest.raises(CodecError, match="does not carry calls"):
-            Call(parse_link(url), bundle)
+            Call(parse_invite(url), bundle)
     assert (encoding.ready.bitrate, encoding.ready.lag_ms) == (875, 140)
     pcm = np.round(speech / PCM_STEP) * np.float32(PCM_STEP)
     assert stoi(roundtrip(pcm, model="sac"), heard[: len(speech)]) > 0.97
@@ -103,7 +103,7 @@ def test_another_tokenizer_file_is_refused(tmp_path):
     shipped, lender = find_bundle("sac"), tmp_path / "mimi"
     shutil.copytree(shipped.folder, tmp_path / "bundle")
     lender.mkdir()
-    shutil.copy(shipped.folder / TENSORS, lender / borrowed.FILE)
+    shutil.copy(shipped.folder / TENSORS, lender / external_weights.FILE)
     elsewhere = dataclasses.replace(shipped.manifest, borrowed=shipped.manifest.borrowed | {"source": str(lender)})
     (tmp_path / "bundle" / MANIFEST).write_text(json.dumps(dataclasses.asdict(elsewhere)))
     with pytest.raises(CodecError, match="not the file that this model was made with"):

@@ -9,18 +9,18 @@ import torch
 
 from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
 from contextcodec.model.config import ModelConfig
-from contextcodec.model.phases import modes
+from contextcodec.model.data.shards import Shard, write_shard
+from contextcodec.model.networks.phases import modes
 from contextcodec.model.training.augment import Augmenter
 from contextcodec.model.training.corpus import Corpus, split_speakers
 from contextcodec.model.training.portions import Portions
 from contextcodec.model.training.recipe import Recipe, apply
 from contextcodec.model.training.run import CHECKPOINT, LOG
-from contextcodec.model.training.shards import Shard, write_shard
 from contextcodec.model.training.soap import Soap
 from contextcodec.model.training.trainer import Trainer
 from contextcodec.streaming.arrays import to_pcm
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.files import roundtrip
+from contextcodec.streaming.files.coding import roundtrip
 from tests.support import COMMAND, RATE, run_command
 
 TINY = ModelConfig(width=32, encoder_depth=1, decoder_depths=(1,), detail_width=16, detail_depth=1, pitch_width=16)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from contextcodec import CodecError, Encoder, decode_file, encode_file
-from contextcodec.streaming.bundle import MANIFEST, TENSORS, find_bundle, shipped_bundles
+from contextcodec.streaming.codec.bundle import MANIFEST, TENSORS, find_bundle, shipped_bundles
 from tests.support import read, stoi
 
 HERE = Path(__file__).parent
@@ -73,7 +73,7 @@ def test_an_altered_manifest_is_refused(bundle, tmp_path):
 def test_a_bundle_of_format_1_cannot_take_a_shipped_id_with_other_bits(project, monkeypatch):
     """The user's bundle stands for the release's own, which is too large to keep a copy of."""
     shutil.copytree(project / "bundle", project / "shipped" / "default")
-    monkeypatch.setattr("contextcodec.streaming.bundle.SHIPPED", project / "shipped")
+    monkeypatch.setattr("contextcodec.streaming.codec.bundle.SHIPPED", project / "shipped")
     alter(project / "bundle", symbol_bits=swapped_bits(find_bundle(project / "bundle").manifest))
     with pytest.raises(CodecError, match="altered"):
         find_bundle(project / "bundle")

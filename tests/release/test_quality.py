@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from contextcodec import Decoder, Encoder, roundtrip
-from contextcodec.client.demo import SAMPLE
+from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.streaming.arrays import level_dbfs
 from tests.support import LAG, read, stoi
 

@@ -8,10 +8,10 @@ import torch
 
 from contextcodec import decode_file
 from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
+from contextcodec.model.data.shards import read_shard
 from contextcodec.model.export.identity import bitstream_hash, model_id
 from contextcodec.model.training.run import CHECKPOINT, LOG
-from contextcodec.model.training.shards import read_shard
-from contextcodec.streaming.bundle import find_bundle
+from contextcodec.streaming.codec.bundle import find_bundle
 from tests.support import read, run_command, stoi
 
 

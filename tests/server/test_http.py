@@ -4,9 +4,9 @@ import pytest
 from starlette.requests import HTTPConnection
 
 from contextcodec import CodecError, __version__
-from contextcodec.server.access import Gate, load_secret
+from contextcodec.server.admission.auth import Auth, load_secret
 from contextcodec.server.runner import Server
-from contextcodec.server.scheduler import Scheduler
+from contextcodec.server.sessions.scheduler import Scheduler
 from contextcodec.server.settings import Settings
 from tests.support import FRAME, LAG, SECRET, TOKEN, exchange, http_get, metric, serving
 
@@ -58,7 +58,7 @@ def test_only_a_loopback_server_may_be_open(host):
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
 def test_by_default_nobody_is_trusted(host):
-    gate = Gate(Settings(SECRET, host))
+    gate = Auth(Settings(SECRET, host))
     connection = HTTPConnection({"type": "http", "headers": [(b"host", b"localhost")]})
     assert not gate.admits(connection, None)
     assert gate.admits(connection, TOKEN)

@@ -9,12 +9,12 @@ import random
 from pathlib import Path
 from types import SimpleNamespace
 
-from contextcodec.streaming.jitter import JitterBuffer
-from contextcodec.streaming.packing import LOST, RATE_SHIFT, Layout
-from contextcodec.streaming.profiles import ProfileChooser
+from contextcodec.streaming.call.dtx import Detector, Suppressor
+from contextcodec.streaming.call.jitter import JitterBuffer
+from contextcodec.streaming.call.profiles import ProfileChooser
+from contextcodec.streaming.call.talkspurts import Packer, Speech, to_voice
+from contextcodec.streaming.codec.packing import LOST, RATE_SHIFT, Layout
 from contextcodec.streaming.protocol import serialise
-from contextcodec.streaming.suppression import Detector, Suppressor
-from contextcodec.streaming.talkspurts import Packer, Speech, to_voice
 
 FOLDER = Path(__file__).parent
 BITRATES = [500, 1000]

@@ -7,7 +7,7 @@ import { TICK_SAMPLES } from "../../client/web/core/clock.js";
 import { Lead } from "../../client/web/core/lead.js";
 import { Pace } from "../../client/web/core/pace.js";
 import { mix, Playout } from "../../client/web/core/playout.js";
-import { levelDbfs } from "../../client/web/core/suppression.js";
+import { levelDbfs } from "../../client/web/core/dtx.js";
 import { spectrum } from "../../client/web/ui/spectrogram.js";
 
 let Duplex;

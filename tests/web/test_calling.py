@@ -11,13 +11,13 @@ import pytest
 import soundfile
 from websockets.sync.client import connect
 
-from contextcodec.client.demo import SAMPLE
-from contextcodec.server.access import make_key
+from contextcodec.client.terminal.demo import SAMPLE
+from contextcodec.server.admission.auth import make_key
 from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
-from contextcodec.streaming.bundle import find_bundle
-from contextcodec.streaming.links import SEATS, parse_link
-from contextcodec.streaming.protocol import VERSION, Join, Voice, parse, serialise
+from contextcodec.streaming.call.invite import parse_invite
+from contextcodec.streaming.codec.bundle import find_bundle
+from contextcodec.streaming.protocol import SEATS, VERSION, Join, Voice, parse, serialise
 from tests.replicas import replicas
 from tests.support import COMMAND, INTELLIGIBLE, RATE, SECRET, TOKEN, best_stoi, metric, needs, read, serving
 from tests.web import page
@@ -30,7 +30,7 @@ UNDERSTOOD = INTELLIGIBLE - 0.2
 @contextmanager
 def guest(link, name="Guest"):
     """A bare socket in the room."""
-    room, manifest = parse_link(link), find_bundle().manifest
+    room, manifest = parse_invite(link), find_bundle().manifest
     with connect(room.socket, max_queue=None) as socket:
         join = Join(VERSION, manifest.id, room.room, secrets.token_hex(), name, "fast", key=room.key)
         socket.send(serialise(join, manifest.bitrates))
@@ -209,7 +209,7 @@ def test_starting_a_call_asks_for_the_token_which_stays_out_of_the_link(browser,
     link = page.join(browser, f"{guarded}#token={TOKEN}")
     browser.run("void (navigator.clipboard.writeText = async (text) => (window.copied = text))")
     browser.click("#copy")
-    assert browser.wait("window.copied") == link == parse_link(link).page
+    assert browser.wait("window.copied") == link == parse_invite(link).page
     assert TOKEN not in link + browser.run("JSON.stringify(localStorage)")
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from contextcodec.server.page import WEB
+from contextcodec.streaming.call.dtx import levels
 from contextcodec.streaming.resampling import Resampler
-from contextcodec.streaming.suppression import levels
 from tests.support import FRAME, RATE, needs
 
 pytestmark = needs("node")
@@ -94,4 +94,4 @@ def test_headphones_pass_while_both_talk_until_they_are_unplugged(speech):
 def test_the_levels_that_decide_on_silence_match_pythons(speech):
     frames = speech[: 50 * FRAME].reshape(-1, FRAME) + np.float32(0.01)
     function = "({ levels }, frames) => frames.map((frame) => levels(Float32Array.from(frame)))"
-    np.testing.assert_allclose(evaluate("core/suppression.js", function, frames.tolist()), levels(frames), atol=0.01)
+    np.testing.assert_allclose(evaluate("core/dtx.js", function, frames.tolist()), levels(frames), atol=0.01)

@@ -9,9 +9,9 @@ import pytest
 import soundfile
 from websockets.sync.client import connect
 
-from contextcodec.client.demo import SAMPLE
-from contextcodec.streaming.bundle import find_bundle
-from contextcodec.streaming.links import parse_link
+from contextcodec.client.terminal.demo import SAMPLE
+from contextcodec.streaming.call.invite import parse_invite
+from contextcodec.streaming.codec.bundle import find_bundle
 from contextcodec.streaming.protocol import VERSION, Caller, Join, Ping, Voice, parse, serialise
 from tests.support import RATE, read
 from tests.web import page
@@ -23,7 +23,7 @@ ARROW_RIGHT, ARROW_DOWN = "\ue014", "\ue015"
 
 class Listener:
     def __init__(self, browser, link, stack):
-        room, self.manifest = parse_link(link), find_bundle().manifest
+        room, self.manifest = parse_invite(link), find_bundle().manifest
         self.browser, self.socket = browser, stack.enter_context(connect(room.socket, max_queue=None))
         self.shown_muted = None
         self.send(Join(VERSION, self.manifest.id, room.room, secrets.token_hex(), "Listener", "fast", key=room.key))

@@ -6,7 +6,7 @@ import numpy as np
 import soundfile
 
 from contextcodec import roundtrip
-from contextcodec.client.demo import SAMPLE
+from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.server import page as served
 from tests.support import INTELLIGIBLE, RATE, best_stoi, read, serving, stoi
 from tests.web import page

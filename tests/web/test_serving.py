@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from contextcodec.server.page import WEB
-from contextcodec.streaming.bundle import DECODER, ENCODER, TENSORS
+from contextcodec.streaming.codec.bundle import DECODER, ENCODER, TENSORS
 from tests.support import http_get
 from tests.web.page import address
 

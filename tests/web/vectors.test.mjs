@@ -5,11 +5,11 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { JitterBuffer } from "../../client/web/core/jitter.js";
-import { hex } from "../../client/web/core/links.js";
+import { hex } from "../../client/web/core/invite.js";
 import { Layout } from "../../client/web/core/packing.js";
 import { ProfileChooser } from "../../client/web/core/profiles.js";
 import { parse, serialise } from "../../client/web/core/protocol.js";
-import { Detector, Suppressor } from "../../client/web/core/suppression.js";
+import { Detector, Suppressor } from "../../client/web/core/dtx.js";
 import { Packer } from "../../client/web/core/talkspurts.js";
 
 const runners = {

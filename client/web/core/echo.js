@@ -3,7 +3,7 @@
 
 import { SAMPLE_RATE, TICK_SAMPLES } from "./clock.js";
 import { hann, makeFft } from "./fourier.js";
-import { dot } from "./suppression.js";
+import { dot } from "./dtx.js";
 
 // These count pairs of samples, at 8 kHz. A block of 256 ms from the microphone is sought in the speaker's last second.
 const [SPAN, BLOCK] = [8192, 2048];

@@ -1,4 +1,4 @@
-// One talker's adaptive jitter buffer. streaming/jitter.py is the reference, and gives the reasons.
+// One talker's adaptive jitter buffer. streaming/call/jitter.py is the reference, and gives the reasons.
 //
 // `tick` is asynchronous, as the decoder is. Push packets only between ticks.
 

@@ -1,4 +1,4 @@
-// Symbols to frames, and frames to bytes, as in streaming/packing.py. A frame is a BigInt: its symbols fill the low
+// Symbols to frames, and frames to bytes, as in streaming/codec/packing.py. A frame is a BigInt: its symbols fill the low
 // bits, the first symbol highest, and the index of its bit rate sits above them.
 
 export const LOST = -1;

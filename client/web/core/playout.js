@@ -1,11 +1,11 @@
 // From packets to sound: a decoder, a jitter buffer and comfort noise for each talker, and their mix, as in
-// streaming/playout.py.
+// streaming/call/playout.py.
 
 import { TICK_SAMPLES } from "./clock.js";
 import { JitterBuffer } from "./jitter.js";
 import { LOST } from "./packing.js";
 import { keepRecent } from "./recent.js";
-import { dot, levelDbfs } from "./suppression.js";
+import { dot, levelDbfs } from "./dtx.js";
 
 const [PAUSE_BELOW_DB, PEAK_FALL_DB] = [25, 0.1];
 const [NOISE_FRAMES, MAX_NOISE_DBFS] = [8, -45];

@@ -1,4 +1,4 @@
-// Link profiles, and the choice between them by measured round trips, as in streaming/profiles.py.
+// Link profiles, and the choice between them by measured round trips, as in streaming/call/profiles.py.
 
 import { keepRecent } from "./recent.js";
 

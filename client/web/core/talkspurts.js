@@ -1,4 +1,4 @@
-// Runs of a talker's frames, and their gathering into packets, as in streaming/talkspurts.py.
+// Runs of a talker's frames, and their gathering into packets, as in streaming/call/talkspurts.py.
 //
 // A run is { first, bitrate, frames, lead, last }. docs/protocol.md explains the two flags.
 

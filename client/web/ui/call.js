@@ -1,6 +1,6 @@
 // The "call" view: from a link into a room, and out again.
 
-import { ECHO, pageUrl, randomId, readFragment } from "../core/links.js";
+import { ECHO, pageUrl, randomId, readFragment } from "../core/invite.js";
 import { $, setText } from "./dom.js";
 import { dismiss, explain, LINK_NOTICES } from "./notice.js";
 import { clearRoom, showRoom } from "./room.js";

@@ -4,7 +4,7 @@ import { PROFILES } from "../core/profiles.js";
 import { keepRecent } from "../core/recent.js";
 import { Connection } from "./connection.js";
 import { Mixer } from "./mixer.js";
-import { Talker } from "./talker.js";
+import { Sender } from "./sender.js";
 
 const REMEMBERED_REPORTS = 125; // Ten seconds.
 const RESAMPLING_MS = 4;
@@ -24,7 +24,7 @@ export class Call {
 
   constructor(codec, tell, { link, token, settings, watch }) {
     [this.#codec, this.#tell, this.#token, this.#settings] = [codec, tell, token, settings];
-    this.#talker = new Talker(codec);
+    this.#talker = new Sender(codec);
     this.#mixer = new Mixer(codec);
     this.watchForEcho(watch);
     this.#connection = new Connection(link, codec.layout, this);

@@ -1,4 +1,4 @@
-// The bundle's two graphs on onnxruntime-web. streaming/bundle.py describes their inputs.
+// The bundle's two graphs on onnxruntime-web. streaming/codec/bundle.py describes their inputs.
 
 import { Layout, LOST, rateOf } from "../core/packing.js";
 import { modulo } from "../core/talkspurts.js";

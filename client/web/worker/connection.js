@@ -1,6 +1,6 @@
 // The socket to a room: joining, heartbeats, moving and rejoining, by the rules of docs/protocol.md.
 
-import { randomId, socketUrl } from "../core/links.js";
+import { randomId, socketUrl } from "../core/invite.js";
 import { ProfileChooser } from "../core/profiles.js";
 import { parse, serialise, VERSION } from "../core/protocol.js";
 import { Traffic } from "../core/traffic.js";

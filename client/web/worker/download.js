@@ -2,7 +2,7 @@
 // The HTTP cache is not enough: it drops large files first, and Chromium bypasses it under a self-signed certificate.
 
 import { Fault } from "../core/fault.js";
-import { hex } from "../core/links.js";
+import { hex } from "../core/invite.js";
 
 async function digest(bytes) {
   const hash = await crypto.subtle.digest("SHA-256", bytes);

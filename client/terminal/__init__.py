@@ -1,0 +1,1 @@
+"""The terminal call and the demo, with their sound devices."""

@@ -1,0 +1,1 @@
+"""Legs other than SIP and trunks: Twilio, AudioSocket and rooms."""

@@ -1,0 +1,83 @@
+"""A leg into a room on a server. It joins as any caller does."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from dataclasses import replace
+from typing import Any
+
+from contextcodec.client.room import Connection, Event
+from contextcodec.gateway import config, signals
+from contextcodec.gateway.legs import Leg
+from contextcodec.gateway.signals import Answer, Dial, Ringing, Signal, Vacate
+from contextcodec.streaming.call.seats import Seats
+from contextcodec.streaming.call.talkspurts import Speech
+from contextcodec.streaming.codec.bundle import Manifest
+from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Caller, Joined, Left, SessionError
+
+logger = logging.getLogger("contextcodec.gateway")
+
+_REJOIN_S, _LEAVE_S = 30, 3
+"""How long a phone waits in silence for a room that was lost, and how long the room has to take a goodbye."""
+
+
+class RoomLeg(Leg):
+    _connection: Connection
+
+    def __init__(
+        self, room: config.Room, manifest: Manifest, spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+    ) -> None:
+        self._link = replace(room.link, token=room.token or room.link.token)
+        self._manifest, self._spawn = manifest, spawn
+        self._seats = Seats(self)
+        self._task: asyncio.Task[None] | None = None
+        self._giving_up: asyncio.TimerHandle | None = None
+
+    @property
+    def packet_frames(self) -> int:
+        return self._connection.profile.frames if self._task else 1
+
+    def take(self, signal: Signal) -> None:
+        if isinstance(signal, Dial):
+            name = (signal.name or signal.caller or "Phone")[:MAX_NAME_LENGTH]
+            self._connection = Connection(self._link, self._manifest, name, self._on_event)
+            self._task = self._spawn(self._run())
+            self.tell(Ringing())
+
+    def hear(self, seat: int, speech: Speech) -> None:
+        self._connection.send(speech)
+
+    def push(self, seat: int, speech: Speech) -> None:
+        self.say(seat, speech)
+
+    def vacate(self, seat: int) -> None:
+        self.tell(Vacate(seat))
+
+    def release(self) -> None:
+        if self._task:
+            self._connection.end()
+            asyncio.get_running_loop().call_later(_LEAVE_S, self._task.cancel)
+
+    async def _run(self) -> None:
+        try:
+            await self._connection.run()
+        except SessionError as error:
+            logger.warning("cannot enter a room on %s: %s", self._link.server, error)
+        finally:
+            self.tell(signals.ROOM_DOWN)
+
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, tuple | Caller | Left):
+            self._seats.receive(event)
+        else:
+            self._seats.clear()
+            self._on_link(up=isinstance(event, Joined))
+
+    def _on_link(self, up: bool) -> None:
+        if up and self._giving_up:
+            self._giving_up.cancel()
+            self._giving_up = None
+        elif not up and not self._giving_up:
+            self._giving_up = asyncio.get_running_loop().call_later(_REJOIN_S, self.tell, signals.ROOM_DOWN)
+        if up and self.call and not self.call.answered:
+            self.tell(Answer())

@@ -1,0 +1,1 @@
+"""A phone's audio: RTP, its codecs, DTMF and its jitter buffer."""

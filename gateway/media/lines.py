@@ -1,0 +1,86 @@
+"""A line is a leg that carries samples. It is where a call enters and leaves the codec."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from contextcodec.gateway.legs import NEVER_FULL, Leg
+from contextcodec.gateway.media.codecs import Pcm
+from contextcodec.gateway.media.dtmf import DtmfReader, DtmfWriter
+from contextcodec.gateway.media.tones import key_tone
+from contextcodec.gateway.signals import Key, Signal, Vacate
+from contextcodec.streaming.arrays import Audio
+from contextcodec.streaming.call.dtx import Detector, Suppressor
+from contextcodec.streaming.call.mixer import Mixer
+from contextcodec.streaming.call.talkspurts import Packer, Speech
+
+PACKET_SAMPLES = 320
+
+
+class Line(Leg):
+    """`media.Media` reads from it every 40 ms, and writes to it every 20 ms."""
+
+    mixer: Mixer
+    """Set when the line joins the media."""
+
+    def __init__(self) -> None:
+        self.keys_in, self.keys_out = DtmfReader(lambda key: self.tell(Key(key))), DtmfWriter()
+        self.suppressor, self._detector, self._packer = Suppressor(), Detector(), Packer()
+        self.leaving = False
+        """Its frames are kept for `flush`."""
+
+    @property
+    @abstractmethod
+    def rate(self) -> int:
+        """Of the samples that `write` takes."""
+
+    @property
+    def playing(self) -> bool:
+        return not self.mixer.drained or self.keys_out.busy
+
+    @abstractmethod
+    def unread_frames(self) -> int:
+        """How many more times `read` gives audio that has already come."""
+
+    @abstractmethod
+    def read(self) -> Pcm:
+        """The next 40 ms, at 8 or 16 kHz."""
+
+    @abstractmethod
+    def write(self, pcm: Pcm) -> None: ...
+
+    def take(self, signal: Signal) -> None:
+        if isinstance(signal, Key):
+            self.keys_out.put(signal.key)
+        elif isinstance(signal, Vacate):
+            self.mixer.vacate(signal.seat)
+
+    def hear(self, seat: int, speech: Speech) -> None:
+        self.mixer.push(seat, speech)
+
+    def tone(self) -> Audio | None:
+        """What the next 20 ms hold in place of speech, at 16 kHz."""
+        if not (stroke := self.keys_out.tick()):
+            return None
+        if stroke.ended:
+            return np.zeros(PACKET_SAMPLES, np.float32)
+        return key_tone(stroke.key, (stroke.ticks - 1) * PACKET_SAMPLES, PACKET_SAMPLES)
+
+    def encoded(self, number: int, bitrate: int, frame: int, levels: list[float]) -> None:
+        runs = self.suppressor.push(number, bitrate, frame, self._detector.is_speech(levels))
+        if not runs or not self.call:
+            return
+        listener = self.call.other(self)
+        if runs[0].lead:
+            runs[:1] = (
+                Speech(at, bitrate, (lead,), lead=True) for at, lead in enumerate(runs[0].frames, runs[0].first)
+            )
+        for run in runs:
+            for packet in self._packer.push(run, NEVER_FULL if self.leaving else listener.full_at(run.first)):
+                self.say(0, packet)
+
+    def flush(self) -> None:
+        """End the talkspurt, and any press of a key."""
+        for packet in self._packer.flush():
+            self.say(0, packet)
+        self.keys_in.lift()

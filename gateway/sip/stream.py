@@ -1,0 +1,61 @@
+"""A SIP call's audio: what was agreed, and the RTP that flows by it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from contextcodec.gateway.addresses import Address
+from contextcodec.gateway.media import rtp
+from contextcodec.gateway.media.codecs import Pcm
+from contextcodec.gateway.media.dtmf import DtmfReader, Stroke
+from contextcodec.gateway.sip import sdp
+
+
+class Port(Protocol):
+    """A UDP socket that never waits."""
+
+    address: Address
+
+    def receive(self) -> Iterator[tuple[bytes, tuple[str, int]]]:
+        """Datagrams that have arrived, each with its sender."""
+
+    def send(self, data: bytes, address: Address) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Stream:
+    def __init__(self, port: Port, peer_host: str, codecs: Sequence[str], keys: DtmfReader) -> None:
+        self.port, self.writer = port, sdp.Writer(port.address, codecs)
+        self.remote: sdp.Description | None = None
+        self.receiver, self.sender = rtp.Receiver(keys), rtp.Sender()
+        self.receiver.kinds = self.writer.kinds
+        self.event_kind: int | None = None
+        self._codecs, self._hosts, self._peer_host = codecs, {peer_host}, peer_host
+
+    def agree(self, body: bytes) -> sdp.Description:
+        """Follow the peer's offer or answer. If it is refused, nothing changes."""
+        remote = self.remote = sdp.read(body, self._codecs, self.port.address.is_ipv6)
+        # An answer may number a type otherwise than our offer did, and peers differ in which they then send.
+        self.receiver.kinds = remote.kinds | {
+            kind: name for kind, name in self.writer.kinds.items() if kind not in remote.kinds
+        }
+        self.sender.choose(*remote.codec)
+        self.event_kind, self._hosts = remote.event_kind, {self._peer_host, remote.address.host}
+        return remote
+
+    def poll(self) -> bool:
+        """Take in what has arrived from the peer, and say whether anything had."""
+        heard = False
+        for data, source in self.port.receive():
+            if source[0] in self._hosts and (packet := rtp.parse(data)):
+                self.receiver.receive(packet)
+                heard = True
+        return heard
+
+    def send(self, pcm: Pcm, stroke: Stroke | None) -> None:
+        if not self.remote or not self.remote.receives:
+            self.sender.skip()
+        elif stroke and self.event_kind is not None:
+            self.port.send(self.sender.event(self.event_kind, stroke), self.remote.address)
+        else:
+            self.port.send(self.sender.audio(pcm), self.remote.address)

@@ -1,0 +1,1 @@
+"""Folders of speech, their labels, and the prepared corpus."""

@@ -1,0 +1,100 @@
+"""Who may use the server: anyone with the token, and a guest with a room's key."""
+
+import hmac
+import os
+import re
+import secrets
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from contextcodec.server.settings import Settings
+from contextcodec.streaming.addresses import is_loopback
+from contextcodec.streaming.errors import CodecError
+
+if TYPE_CHECKING:
+    from starlette.requests import HTTPConnection
+
+SECRET_VARIABLE = "CONTEXTCODEC_SECRET"
+MIN_SECRET_LENGTH = 16
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip")
+_KEY = re.compile("([0-9a-f]{1,12})-[0-9a-f]{32}")
+
+
+def load_secret(path: Path) -> str:
+    """The secret from the environment, or else the one kept at `path`, which is made on first use."""
+    secret, place = os.environ.get(SECRET_VARIABLE), SECRET_VARIABLE
+    if secret is None:
+        try:
+            if not path.exists():
+                _make_secret(path)
+            secret, place = path.read_text().strip(), str(path)
+        except OSError as error:
+            raise CodecError(f"cannot keep a secret in {path} ({error.strerror}): set {SECRET_VARIABLE}") from error
+    if len(secret) < MIN_SECRET_LENGTH:
+        raise CodecError(f"the secret in {place} must have at least {MIN_SECRET_LENGTH} characters")
+    return secret
+
+
+def _make_secret(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(6)}")
+    draft.touch(mode=0o600, exist_ok=False)
+    try:
+        draft.write_text(secrets.token_urlsafe(32) + "\n")
+        # A link appears whole and never replaces, so replicas that start together all keep the first one's.
+        with suppress(FileExistsError):
+            path.hardlink_to(draft)
+    finally:
+        draft.unlink()
+
+
+def sign(secret: str, text: str) -> str:
+    return hmac.new(os.fsencode(secret), text.encode(), "sha256").hexdigest()[:32]
+
+
+def access_token(secret: str) -> str:
+    return sign(secret, "access")
+
+
+def make_key(secret: str, subject: str, expires: int) -> str:
+    """A key to a room, or a ticket for one caller in it. It holds until `expires`, in Unix seconds."""
+    return f"{expires:x}-{sign(secret, f'key {expires:x} {subject}')}"
+
+
+def key_expiry(secret: str, subject: str, key: str) -> int | None:
+    """When a key ends, if it was made for this subject."""
+    if not (found := _KEY.fullmatch(key)):
+        return None
+    expires = int(found[1], 16)
+    return expires if hmac.compare_digest(key, make_key(secret, subject, expires)) else None
+
+
+def bearer(connection: "HTTPConnection") -> str | None:
+    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+    return token if scheme.lower() == "bearer" else None
+
+
+def is_forwarded(connection: "HTTPConnection") -> bool:
+    return any(header.startswith(_PROXY_HEADERS) for header in connection.headers)
+
+
+class Auth:
+    def __init__(self, settings: Settings) -> None:
+        self._token = access_token(settings.secret).encode()
+        self._trusts_own_machine = not settings.require_token
+        self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
+
+    def admits(self, connection: "HTTPConnection", token: str | None) -> bool:
+        return self._is_local(connection) or hmac.compare_digest((token or "").encode(), self._token)
+
+    def accepts_origin(self, connection: "HTTPConnection") -> bool:
+        """A browser lets any page open a WebSocket to any server, but names the page's origin."""
+        origin, host = connection.headers.get("origin"), connection.headers.get("host", "").lower()
+        return origin is None or origin.lower() in (f"http://{host}", f"https://{host}", *self._origins)
+
+    def _is_local(self, connection: "HTTPConnection") -> bool:
+        # A page whose own name was pointed at 127.0.0.1 passes the origin check, but still sends that name as Host.
+        host = connection.headers.get("host", "").lower()
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        return self._trusts_own_machine and is_loopback(name) and not is_forwarded(connection)

@@ -1,0 +1,1 @@
+"""Each call's figures, as metrics, a dashboard and a log."""

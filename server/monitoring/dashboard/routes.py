@@ -1,0 +1,69 @@
+"""`/dashboard` and `/metrics`, for the server and the gateway alike."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
+from prometheus_client.exposition import choose_encoder
+
+from contextcodec.server.admission.auth import Auth, bearer
+from contextcodec.server.monitoring.dashboard.status import Status
+from contextcodec.server.monitoring.metrics import registry_of
+from contextcodec.server.monitoring.monitor import Monitor
+
+_WEB = Path(__file__).with_name("web")
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
+_CHALLENGE = _HEADERS | {"WWW-Authenticate": "Bearer"}
+
+
+class Dashboard:
+    """Adds the routes. `run` must be a task for as long as they are served. `state` is the word on `/readyz`."""
+
+    def __init__(self, app: FastAPI, monitor: Monitor, gate: Auth, state: Callable[[], str] = lambda: "ready") -> None:
+        self._monitor, self._status = monitor, Status(monitor)
+        registry = registry_of(monitor, lambda: len(self._status.troubles))
+        page = (_WEB / "index.html").read_bytes()
+        files = {
+            path.name: (path.read_bytes(), _TYPES[path.suffix]) for path in _WEB.iterdir() if path.suffix in _TYPES
+        }
+
+        def admitted(request: Request) -> bool:
+            return gate.admits(request, bearer(request))
+
+        def refusal() -> Response:
+            return PlainTextResponse("the token is missing or wrong\n", 401, _CHALLENGE)
+
+        @app.get("/metrics")
+        async def scrape(request: Request) -> Response:
+            if not admitted(request):
+                return refusal()
+            encode, content_type = choose_encoder(request.headers.get("accept", ""))
+            return Response(encode(registry), headers={"Content-Type": content_type})
+
+        @app.get("/dashboard")
+        async def show(request: Request) -> Response:
+            # The page holds no figures, and asks for the token itself. So it is the refusal's body too.
+            status, headers = (200, _HEADERS) if admitted(request) else (401, _CHALLENGE)
+            return Response(page, status, headers, "text/html")
+
+        @app.get("/dashboard/data")
+        async def data(request: Request, after: float = 0) -> Response:
+            if not admitted(request):
+                return refusal()
+            return JSONResponse(self._status.snapshot(after) | {"state": state()}, headers=_HEADERS)
+
+        @app.get("/dashboard/{name}")
+        async def file(name: str) -> Response:
+            if name not in files:
+                return PlainTextResponse("no such file\n", 404)
+            return Response(files[name][0], headers=_HEADERS, media_type=files[name][1])
+
+    async def run(self) -> NoReturn:
+        await self._monitor.run(self._status.update)

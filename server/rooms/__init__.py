@@ -1,0 +1,1 @@
+"""Rooms, which pass frames between callers and run no model."""

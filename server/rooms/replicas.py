@@ -1,0 +1,102 @@
+"""Keeps a room on one replica.
+
+A proxy hashes rooms over the replicas that are up. When one returns, a room's next caller is sent to it, while the
+others are still on its stand-in. So a replica claims the room of each caller that it admits, and any other that has
+that room asks its callers to move. They come back through the proxy, to where the newcomer is.
+"""
+
+import asyncio
+import hmac
+import secrets
+import socket
+from collections.abc import Callable, Collection, Coroutine
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+from typing import Any
+from urllib.parse import urlsplit
+
+from fastapi import Request, Response
+
+from contextcodec.server.admission.auth import bearer, sign
+from contextcodec.server.monitoring.logs import logger
+from contextcodec.server.settings import Settings
+from contextcodec.streaming.errors import CodecError
+
+PATH = "/v1/claims"
+_GATHER_S, _TIMEOUT_S, _RETRY_S = 0.05, 2, (0.5, 2, 5)
+
+
+class Peers:
+    """Rooms go by an alias here, since a replica's address may be reused by a stranger."""
+
+    def __init__(self, settings: Settings, give_up: Callable[[Collection[str]], None]) -> None:
+        self._peers = [_host_and_port(peer) for peer in settings.peers]
+        self._secret, self._name, self._give_up = settings.secret, secrets.token_hex(8), give_up
+        self._token = sign(settings.secret, "peer")
+        self._unsent: set[str] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def alias(self, room: str) -> str:
+        return sign(self._secret, f"alias {room}")
+
+    def claim(self, alias: str) -> None:
+        if self._peers:
+            if not self._unsent:
+                self._start(self._gather())
+            self._unsent.add(alias)
+
+    async def receive(self, request: Request) -> Response:
+        if not hmac.compare_digest((bearer(request) or "").encode(), self._token.encode()):
+            return Response(status_code=401, headers={"WWW-Authenticate": "Bearer"})
+        sender, *aliases = (await request.body()).decode(errors="replace").split(" ")
+        if sender != self._name:
+            self._give_up(set(aliases))
+        return Response(status_code=204)
+
+    def _start(self, job: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(job)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _gather(self) -> None:
+        await asyncio.sleep(_GATHER_S)
+        body, self._unsent = " ".join([self._name, *self._unsent]), set()
+        for host, port in self._peers:
+            self._start(self._tell_all(host, port, body))
+
+    async def _tell_all(self, host: str, port: int, body: str) -> None:
+        try:
+            found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        except OSError as error:
+            _warn(host, error)
+        else:
+            for address in {str(entry[4][0]) for entry in found}:
+                self._start(self._tell(address, port, body))
+
+    async def _tell(self, address: str, port: int, body: str) -> None:
+        for pause_s in _RETRY_S:
+            try:
+                with suppress(ConnectionRefusedError):  # A replica that is down has no rooms.
+                    await asyncio.to_thread(self._post, address, port, body)
+                return
+            except (OSError, HTTPException) as error:
+                _warn(address, error)
+                await asyncio.sleep(pause_s)
+
+    def _post(self, address: str, port: int, body: str) -> None:
+        with closing(HTTPConnection(address, port, _TIMEOUT_S)) as connection:
+            connection.request("POST", PATH, body, {"Authorization": f"Bearer {self._token}"})
+            if (status := connection.getresponse().status) != 204:
+                raise HTTPException(f"it answered {status}: replicas must share one secret")
+
+
+def _warn(peer: str, error: Exception) -> None:
+    logger.warning("a peer was not told of a room", extra={"fields": {"peer": peer, "reason": str(error)}})
+
+
+def _host_and_port(peer: str) -> tuple[str, int]:
+    with suppress(ValueError):
+        parts = urlsplit(f"//{peer}")
+        if parts.hostname and parts.port and parts.netloc == peer:
+            return parts.hostname, parts.port
+    raise CodecError(f"a peer is HOST:PORT, unlike {peer!r}")

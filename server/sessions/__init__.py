@@ -1,0 +1,1 @@
+"""Encode, decode and loopback sessions, in which the server runs the codec."""

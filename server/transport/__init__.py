@@ -1,0 +1,1 @@
+"""What carries a client's messages."""

@@ -1,0 +1,1 @@
+"""Bundles, the batched engine, and frames to bytes and back."""

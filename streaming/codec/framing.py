@@ -1,0 +1,102 @@
+"""Between a signal of any length and the codec's whole frames."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from contextcodec.streaming.arrays import NO_AUDIO, Audio, from_pcm
+from contextcodec.streaming.codec.bundle import Manifest
+from contextcodec.streaming.errors import CodecError
+
+_WILD_LEVEL = 16
+"""24 dB past full scale, which hot audio does not reach. In 16-bit units it is -66 dBFS, which speech passes."""
+_STRAY_SAMPLES, _STRAY_SHARE = 128, 0.01
+
+
+class ScaleCheck:
+    """Tells one stream's spikes from samples on another scale, wherever the stream is cut into pieces.
+
+    It is a leaky bucket, which each wild sample fills by one and every sample drains by `_STRAY_SHARE`.
+    """
+
+    def __init__(self) -> None:
+        self._level = 0.0
+
+    def push(self, samples: NDArray[np.floating]) -> None:
+        level, drained = self._level, 0
+        wild = np.abs(samples) > _WILD_LEVEL
+        if np.count_nonzero(wild):
+            for at in map(int, np.flatnonzero(wild & np.isfinite(samples))):
+                level, drained = max(level - _STRAY_SHARE * (at - drained), 0) + 1, at
+                if level > _STRAY_SAMPLES:
+                    raise CodecError(
+                        f"samples must be floats from -1 to 1, or int16, but these floats reach {samples[at]:.6g}: "
+                        "divide them by their full scale, which is 32768 for 16 bits"
+                    )
+        self._level = max(level - _STRAY_SHARE * (len(samples) - drained), 0)
+
+
+def as_audio(samples: ArrayLike, scale: ScaleCheck | None = None) -> Audio:
+    """Mono samples from a caller: floats with a full scale of 1, or int16. One column counts as mono.
+
+    The pieces of one stream share a `scale`.
+    """
+    array = np.asarray(samples)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise CodecError(
+            f"samples must be an array of one channel, not {type(samples).__name__} of shape {array.shape}"
+        )
+    if array.dtype == np.int16:
+        return from_pcm(array)
+    if array.dtype.kind != "f":
+        raise CodecError(f"samples must be floats from -1 to 1, or int16, not {array.dtype}")
+    (scale or ScaleCheck()).push(array)
+    with np.errstate(over="ignore"):
+        return array.astype(np.float32, copy=False)
+
+
+def frames_for(samples: int, manifest: Manifest) -> int:
+    """How many frames carry a signal to its last sample, which leaves the decoder `lag_samples` late."""
+    return -(-(samples + manifest.lag_samples) // manifest.frame_samples) if samples else 0
+
+
+class Framer:
+    """Cuts pieces of a signal into frames [count, frame_samples]."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.samples = 0
+        self._manifest = manifest
+        self._rest = NO_AUDIO
+
+    def push(self, audio: Audio) -> Audio:
+        self.samples += len(audio)
+        joined, size = np.concatenate([self._rest, audio]), self._manifest.frame_samples
+        whole = len(joined) - len(joined) % size
+        self._rest = joined[whole:].copy()
+        return joined[:whole].reshape(-1, size)
+
+    def flush(self) -> Audio:
+        """The frames that end the signal, filled with silence."""
+        size = self._manifest.frame_samples
+        padding = frames_for(self.samples, self._manifest) * size - self.samples
+        return np.pad(self._rest, (0, padding)).reshape(-1, size)
+
+    def cut(self, pieces: Iterable[Audio]) -> Iterator[Audio]:
+        """A whole signal, end included, as runs of frames."""
+        yield from map(self.push, pieces)
+        yield self.flush()
+
+
+class Aligner:
+    """Joins decoded frames into a signal that lines up with the encoder's input, sample for sample."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._position = -manifest.lag_samples
+
+    def push(self, decoded: Audio, length: int | None = None) -> Audio:
+        """The next piece of the signal, which stops at `length` samples if that is known."""
+        start, self._position = self._position, self._position + decoded.size
+        return decoded.reshape(-1)[max(0, -start) : None if length is None else max(0, length - start)]

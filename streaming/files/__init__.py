@@ -1,0 +1,1 @@
+"""Audio files, .ccx files and folders of them."""

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.gateway.rig import World
+
+
+@pytest.fixture
+def world(bundle):
+    return World(bundle)
