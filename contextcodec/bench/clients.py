@@ -183,7 +183,7 @@ class Rooms:
         bundle, count = find_bundle(model), _PROFILE.frames
         bitrate = choose_bitrate(bundle.manifest.bitrates, bitrate)
         manifest, layout = bundle.manifest, Layout(bundle.manifest)
-        self.party_size, self.period_s = size, count * manifest.frame_samples / manifest.sample_rate
+        self.party_size, self.period_s = size, count * manifest.frame_ms / 1000
         self._url, self._token, self._model = url, token, manifest.id
         blocks = _cut(_speech(), BLOCK_FRAMES * manifest.frame_samples)
         coded = np.concatenate(list(encode_runs(bundle, bitrate, [blocks.reshape(-1, manifest.frame_samples)])))

@@ -70,8 +70,7 @@ def _measure_batch(bundle: Bundle, bitrate: int, speech: Audio, streams: int, se
         decoders.step(decoding, encoders.step(encoding, speech[(places + step) % len(speech)]))
 
     step_ms = float(np.mean(_time_steps(all_streams, seconds)))
-    frame_ms = 1000 * bundle.manifest.frame_samples / bundle.manifest.sample_rate
-    return BatchResult(streams, round(step_ms, 3), round(streams * frame_ms / step_ms, 1))
+    return BatchResult(streams, round(step_ms, 3), round(streams * bundle.manifest.frame_ms / step_ms, 1))
 
 
 def _time_steps(run: Callable[[int], None], seconds: float) -> list[float]:

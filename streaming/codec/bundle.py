@@ -72,6 +72,14 @@ class Manifest:
     format: int = FORMAT
 
     @property
+    def frame_ms(self) -> int:
+        return 1000 * self.frame_samples // self.sample_rate
+
+    @property
+    def lag_ms(self) -> int:
+        return 1000 * self.lag_samples // self.sample_rate
+
+    @property
     def wire(self) -> list[object]:
         """The fields that two bundles must share to understand each other."""
         timing = [self.sample_rate, self.frame_samples, self.lag_samples]
