@@ -1,4 +1,4 @@
-# Two replicas behind Caddy, with Prometheus and Grafana. docs/operations.md has the commands.
+# Two replicas behind Caddy, with Prometheus and Grafana. docs/guides/service.md has the commands.
 name: contextcodec
 
 x-codec: &codec

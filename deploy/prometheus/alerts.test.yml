@@ -16,14 +16,14 @@ tests:
           - exp_labels: { instance: a, job: contextcodec, severity: ticket }
             exp_annotations:
               summary: a does not answer.
-              runbook: docs/runbook.md#replicadown
+              runbook: docs/reference/runbook.md#replicadown
       - eval_time: 8m
         alertname: ServiceDown
         exp_alerts:
           - exp_labels: { severity: page }
             exp_annotations:
               summary: No replica answers.
-              runbook: docs/runbook.md#servicedown
+              runbook: docs/reference/runbook.md#servicedown
   - name: only a starved replica with calls pages
     interval: 15s
     input_series:
@@ -43,7 +43,7 @@ tests:
           - exp_labels: { instance: a, severity: page }
             exp_annotations:
               summary: Calls on a wait over 40 ms for the CPU.
-              runbook: docs/runbook.md#cpustarved
+              runbook: docs/reference/runbook.md#cpustarved
   - name: 2 % of frames are overdue, but not 0.5 % or none of none
     interval: 15s
     input_series:
@@ -60,7 +60,7 @@ tests:
           - exp_labels: { instance: a, severity: page }
             exp_annotations:
               summary: Over 1 % of frames on a miss the deadline.
-              runbook: docs/runbook.md#framesoverdue
+              runbook: docs/reference/runbook.md#framesoverdue
   - name: one bad call of two, then five of a hundred, then thirty
     interval: 15s
     input_series:
@@ -75,7 +75,7 @@ tests:
           - exp_labels: { severity: page }
             exp_annotations:
               summary: Over a fifth of calls are stalled, choppy or silent.
-              runbook: docs/runbook.md#manycallsintrouble
+              runbook: docs/reference/runbook.md#manycallsintrouble
   - name: steady refusals page, and one burst does not
     interval: 15s
     input_series:
@@ -88,7 +88,7 @@ tests:
           - exp_labels: { instance: a, reason: busy, severity: page }
             exp_annotations:
               summary: a keeps refusing calls.
-              runbook: docs/runbook.md#refusingcalls
+              runbook: docs/reference/runbook.md#refusingcalls
   - name: load
     interval: 15s
     input_series:
@@ -101,7 +101,7 @@ tests:
           - exp_labels: { instance: a, severity: ticket }
             exp_annotations:
               summary: a is over 85 % of its capacity.
-              runbook: docs/runbook.md#nearcapacity
+              runbook: docs/reference/runbook.md#nearcapacity
   - name: an internal error, among clients that vanish
     interval: 15s
     input_series:
@@ -115,7 +115,7 @@ tests:
           - exp_labels: { instance: a, reason: internal, severity: ticket }
             exp_annotations:
               summary: A fault in a ended a call.
-              runbook: docs/runbook.md#internalerrors
+              runbook: docs/reference/runbook.md#internalerrors
   - name: a deploy of a model that never finishes
     interval: 15s
     input_series:
@@ -129,4 +129,4 @@ tests:
           - exp_labels: { severity: ticket }
             exp_annotations:
               summary: The replicas run different models.
-              runbook: docs/runbook.md#mixedmodels
+              runbook: docs/reference/runbook.md#mixedmodels

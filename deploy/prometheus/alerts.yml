@@ -8,7 +8,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: No replica answers.
-          runbook: docs/runbook.md#servicedown
+          runbook: docs/reference/runbook.md#servicedown
 
       - alert: ReplicaDown
         expr: up{job="contextcodec"} == 0
@@ -16,7 +16,7 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "{{ $labels.instance }} does not answer."
-          runbook: docs/runbook.md#replicadown
+          runbook: docs/reference/runbook.md#replicadown
 
       - alert: CpuStarved
         expr: |
@@ -27,7 +27,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: "Calls on {{ $labels.instance }} wait over 40 ms for the CPU."
-          runbook: docs/runbook.md#cpustarved
+          runbook: docs/reference/runbook.md#cpustarved
 
       - alert: FramesOverdue
         expr: rate(contextcodec_overdue_frames_total[1m]) / rate(contextcodec_live_frames_total[1m]) > 0.01
@@ -35,7 +35,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: "Over 1 % of frames on {{ $labels.instance }} miss the deadline."
-          runbook: docs/runbook.md#framesoverdue
+          runbook: docs/reference/runbook.md#framesoverdue
 
       - alert: ManyCallsInTrouble
         expr: |
@@ -45,7 +45,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: Over a fifth of calls are stalled, choppy or silent.
-          runbook: docs/runbook.md#manycallsintrouble
+          runbook: docs/reference/runbook.md#manycallsintrouble
 
       - alert: RefusingCalls
         expr: increase(contextcodec_closes_total{reason="busy"}[5m]) > 0
@@ -53,7 +53,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: "{{ $labels.instance }} keeps refusing calls."
-          runbook: docs/runbook.md#refusingcalls
+          runbook: docs/reference/runbook.md#refusingcalls
 
       - alert: NearCapacity
         expr: avg_over_time(contextcodec_load_ratio[5m]) > 0.85
@@ -61,14 +61,14 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "{{ $labels.instance }} is over 85 % of its capacity."
-          runbook: docs/runbook.md#nearcapacity
+          runbook: docs/reference/runbook.md#nearcapacity
 
       - alert: InternalErrors
         expr: increase(contextcodec_closes_total{reason="internal"}[10m]) > 0
         labels: { severity: ticket }
         annotations:
           summary: "A fault in {{ $labels.instance }} ended a call."
-          runbook: docs/runbook.md#internalerrors
+          runbook: docs/reference/runbook.md#internalerrors
 
       - alert: MixedModels
         expr: count(count by (model) (contextcodec_build_info)) > 1
@@ -76,4 +76,4 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: The replicas run different models.
-          runbook: docs/runbook.md#mixedmodels
+          runbook: docs/reference/runbook.md#mixedmodels

@@ -28,8 +28,10 @@ def test_the_rules_pass_their_tests():
 
 def test_each_alert_is_tested_and_has_its_entry_in_the_runbook():
     names = [rule["alert"] for rule in RULES]
-    assert re.findall(r"(?m)^### (.*)", (ROOT / "docs" / "runbook.md").read_text()) == names
-    assert [rule["annotations"]["runbook"] for rule in RULES] == [f"docs/runbook.md#{name.lower()}" for name in names]
+    assert re.findall(r"(?m)^### (.*)", (ROOT / "docs" / "reference" / "runbook.md").read_text()) == names
+    assert [rule["annotations"]["runbook"] for rule in RULES] == [
+        f"docs/reference/runbook.md#{name.lower()}" for name in names
+    ]
     cases = yaml.safe_load((DEPLOY / "prometheus" / "alerts.test.yml").read_text())["tests"]
     assert {check["alertname"] for case in cases for check in case["alert_rule_test"] if check["exp_alerts"]} == {
         *names

@@ -81,7 +81,7 @@ def test_the_command_names_a_port_that_is_taken(tmp_path):
 
 
 def test_the_file_in_the_manual_is_right(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "telephony.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "guides" / "pbx.md").read_text()
     (tmp_path / "gateway.pem").touch()
     text = manual.partition("```toml")[2].partition("```")[0].replace("REPLACE with the same secret", 16 * "a")
     assert [route.to for route in parse_config(text, tmp_path).route] == ["office", "pbx"]
