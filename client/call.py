@@ -12,7 +12,7 @@ from contextcodec.streaming.call.profiles import Profile
 from contextcodec.streaming.call.sender import Sender
 from contextcodec.streaming.codec.bundle import Bundle, check_for_calls, choose_bitrate
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Caller, Joined, Left
+from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Caller, Joined, Left, SessionError
 
 
 class Call:
@@ -31,7 +31,7 @@ class Call:
         if name != name.encode(errors="replace").decode():
             raise CodecError("the name is not valid text: check the terminal's encoding")
         check_for_calls(bundle.manifest)
-        self.talker, self.mixer = Sender(bundle, choose_bitrate(bundle.manifest.bitrates, bitrate)), Mixer(bundle)
+        self.sender, self.mixer = Sender(bundle, choose_bitrate(bundle.manifest.bitrates, bitrate)), Mixer(bundle)
         self.connection = Connection(link, bundle.manifest, name, self._on_event, self.mixer)
         self.fixed_profile: Profile | None = None
         self.started = asyncio.Event()
@@ -39,40 +39,38 @@ class Call:
         self._link, self._on_news, self._down = link, on_news, False
 
     def capture(self, audio: Audio) -> None:
-        for packet in self.talker.push(audio, self.connection.profile.frames):
+        for packet in self.sender.push(audio, self.connection.profile.frames):
             self.connection.send(packet)
 
     def hang_up(self) -> None:
         """Send the last word's unfinished packet, and end `connection.run`."""
-        for packet in self.talker.flush():
+        for packet in self.sender.packer.flush():
             self.connection.send(packet)
         self.connection.end()
 
     def set_muted(self, muted: bool) -> None:
-        self.talker.muted = muted
+        self.sender.muted = muted
         self.connection.configure(self.fixed_profile, muted)
 
     def set_profile(self, profile: Profile | None) -> None:
         """None leaves the choice to the connection."""
         self.fixed_profile = profile
-        self.connection.configure(profile, self.talker.muted)
+        self.connection.configure(profile, self.sender.muted)
 
     def _on_event(self, event: Event) -> None:
         seats = self.mixer.seats
-        if isinstance(event, Caller) and seats.is_new(event):
-            self._on_news(f"{event.name} is here.")
-        elif isinstance(event, Left) and event.seat in seats.callers:
-            self._on_news(f"{seats.callers[event.seat].name} has left.")
-        if isinstance(event, tuple | Caller | Left):
-            seats.receive(event)
-            return
-        seats.clear()
-        if isinstance(event, Joined):
-            self._on_joined(event)
-        else:
+        if isinstance(event, SessionError):
             if not self._down:
                 self._on_news(f"The link is down ({event}). Trying again.")
             self._down = True
+            return
+        if isinstance(event, Joined):
+            self._on_joined(event)
+        elif isinstance(event, Caller) and seats.is_new(event):
+            self._on_news(f"{event.name} is here.")
+        elif isinstance(event, Left) and event.seat in seats.callers:
+            self._on_news(f"{seats.callers[event.seat].name} has left.")
+        seats.receive(event)
 
     def _on_joined(self, joined: Joined) -> None:
         first = not self.started.is_set()

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from typing import Literal
 from urllib.parse import urlsplit
 
 from websockets.asyncio import client as websockets_client
@@ -10,7 +11,15 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from contextcodec.client.local_servers import find_token
 from contextcodec.streaming.addresses import is_loopback
-from contextcodec.streaming.protocol import Close, Message, SessionError, parse, serialise, wire_bytes
+from contextcodec.streaming.protocol import (
+    Close,
+    Message,
+    SessionError,
+    UnknownMessageError,
+    parse,
+    serialise,
+    wire_bytes,
+)
 
 _CLOSE_TIMEOUT_S = 2
 _TLS_RECORD_BYTES = 22  # RFC 8446, section 5.2: five of header, one of type and sixteen of tag.
@@ -40,6 +49,12 @@ class Channel:
         self.bytes_sent += wire_bytes(len(data), from_client=True) + self._record_bytes
 
     async def receive(self) -> Message:
+        """The next message of a known type. A later server may send others."""
+        while True:
+            with suppress(UnknownMessageError):
+                return parse(await self._receive(), self.bitrates)
+
+    async def _receive(self) -> bytes:
         try:
             async with asyncio.timeout(self.timeout_s):
                 data = await self._socket.recv()
@@ -51,7 +66,7 @@ class Channel:
         if isinstance(data, str):
             raise SessionError(Close.TEXT, "the server sent text, so it is not a contextcodec server")
         self.bytes_received += wire_bytes(len(data), from_client=False) + self._record_bytes
-        return parse(data, self.bitrates)
+        return data
 
 
 def _why(closed: ConnectionClosed) -> SessionError:
@@ -60,13 +75,18 @@ def _why(closed: ConnectionClosed) -> SessionError:
     return SessionError(code, (closed.rcvd and closed.rcvd.reason) or fallback)
 
 
+def proxy_for(url: str) -> Literal[True] | None:
+    """For `websockets`: the environment's proxy, unless the server is on this machine."""
+    return None if is_loopback(urlsplit(url).hostname) else True
+
+
 @asynccontextmanager
 async def open_channel(url: str, timeout_s: float | None) -> AsyncIterator[Channel]:
     try:
         socket = await websockets_client.connect(
             url,
             compression=None,
-            proxy=None if is_loopback(urlsplit(url).hostname) else True,
+            proxy=proxy_for(url),
             open_timeout=timeout_s,
             close_timeout=_CLOSE_TIMEOUT_S,
             ping_interval=None,  # A ping would wait behind a file's audio. `timeout_s` finds a dead server.

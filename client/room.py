@@ -15,6 +15,7 @@ from contextcodec.client.channel import Channel, open_channel
 from contextcodec.client.session import together
 from contextcodec.streaming.call.invite import Invite
 from contextcodec.streaming.call.profiles import Profile, ProfileChooser
+from contextcodec.streaming.call.rejoin import rejoin_wait_s
 from contextcodec.streaming.call.talkspurts import Speech, from_voice, to_voice
 from contextcodec.streaming.codec.bundle import Manifest
 from contextcodec.streaming.codec.packing import Layout
@@ -39,9 +40,7 @@ from contextcodec.streaming.protocol import (
 PING_S, OVERDUE_S, SILENT_S = 2.0, 4.0, 10.0
 _OPEN_TIMEOUT_S = 20
 """TCP, TLS and the upgrade take three round trips, and a certificate chain takes 4 s at 9.6 kbit/s."""
-_EAGER_S, _EAGER_RETRY_S, _RETRY_S = 30, 0.5, 4
 _MAX_WAITING_PACKETS = 64
-_PASSING = {Close.VANISHED, Close.INTERNAL, Close.RESTART, Close.BUSY, Close.TIMEOUT, Close.OVER_LIMIT}
 
 Event: TypeAlias = Joined | Caller | Left | tuple[int, Speech] | SessionError
 """What the room said, a seat's speech, or a failure after which the connection will try again.
@@ -154,13 +153,13 @@ class Connection:
     async def _recover(self, error: SessionError) -> None:
         if self._ending:
             return
+        # While a move fails, the old socket carries the call, and no refusal ends it.
+        code, down_s = (Close.RESTART, 0.0) if self.joined else (error.code, time.monotonic() - self._lost_at)
+        if (wait_s := rejoin_wait_s(code, down_s, random.random())) is None or not self._has_joined:
+            raise error
         if not self.joined:
-            if error.code not in _PASSING or not self._has_joined:
-                raise error
             self._on_event(error)
-        # At random, so that a restarted server does not meet all its callers at once.
-        eager = self.joined or time.monotonic() - self._lost_at < _EAGER_S
-        await asyncio.sleep((_EAGER_RETRY_S if eager else _RETRY_S) * random.uniform(0.5, 1.5))
+        await asyncio.sleep(wait_s)
 
     async def _visit(self, moved: asyncio.Future[None]) -> SessionError:
         """The life of one socket. Returns what ended it."""
@@ -215,9 +214,7 @@ class Connection:
             elif isinstance(message, Move):
                 if not line.moved.done():
                     line.moved.set_result(None)
-            elif not isinstance(message, Pong):
-                raise SessionError(Close.BAD_MESSAGE, f"the room sent an unexpected {type(message).__name__}")
-            elif line.pinged and message.number == line.pinged[0]:
+            elif isinstance(message, Pong) and line.pinged and message.number == line.pinged[0]:
                 self._chooser.observe(1000 * (time.monotonic() - line.pinged[1]), self._busy)
                 line.pinged, self._busy = None, False
                 line.answered.set()

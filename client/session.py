@@ -50,10 +50,6 @@ class Session:
     def wire_bytes_sent(self) -> int:
         return self._channel.bytes_sent
 
-    @property
-    def wire_bytes_received(self) -> int:
-        return self._channel.bytes_received
-
     async def send(self, item: Packet | ArrayLike) -> None:
         """Send a packet to decode, or any number of samples (floats from -1 to 1, or int16) to encode or loop back."""
         if isinstance(item, Packet):

@@ -14,6 +14,7 @@ from contextcodec.gateway.sip.transactions import Send
 from contextcodec.gateway.trunk.channels import Trunk
 from contextcodec.server.monitoring.monitor import Monitor
 from contextcodec.streaming.codec.bundle import Bundle, choose_bitrate
+from contextcodec.streaming.errors import CodecError
 
 TICK_S = 0.01
 _REVIEW_TICKS = 200
@@ -22,7 +23,10 @@ _REVIEW_TICKS = 200
 class Core:
     def __init__(self, config: Config, bundle: Bundle, send_sip: Send, open_port: Callable[[], Port]) -> None:
         self.monitor = Monitor(bundle.manifest.id, config.max_calls)
-        bitrate = choose_bitrate(bundle.manifest.bitrates, config.bitrate)
+        try:
+            bitrate = choose_bitrate(bundle.manifest.bitrates, config.bitrate)
+        except CodecError as error:
+            raise CodecError(f"bitrate: {error}") from error
         self.media = Media(bundle, bitrate, capacity=2 * config.max_calls)  # Both legs may be lines.
         self.switch = Router(config, self.media, self.monitor)
         self.trunks = {

@@ -12,8 +12,8 @@ from contextcodec.gateway.legs import Call, Echo, Leg
 from contextcodec.gateway.media.lines import Line
 from contextcodec.gateway.media.pipeline import Media
 from contextcodec.gateway.signals import Dial, HangUp, RefusedError
-from contextcodec.gateway.trunk.channels import FRAME_MS
 from contextcodec.server.monitoring.call_stats import CallStats, Kind
+from contextcodec.server.monitoring.latency import framing_ms
 from contextcodec.server.monitoring.logs import log_call
 from contextcodec.server.monitoring.monitor import Monitor
 from contextcodec.streaming.protocol import Report
@@ -21,7 +21,6 @@ from contextcodec.streaming.protocol import Report
 RING_S = 180
 LAST_WORDS_S = 10
 """The most that a hang-up waits for the other leg to play what it holds."""
-_LOOK_AHEAD_MS = 20
 _CLOSES = {
     signals.FULL: "busy",
     signals.NO_ROUTE: "no_route",
@@ -70,7 +69,7 @@ class Router:
         self.calls[call] = account
         for line in _lines(call):
             self._media.join(line)
-            account.record.framing_ms = FRAME_MS * call.other(line).packet_frames + _LOOK_AHEAD_MS
+            account.record.framing_ms = framing_ms(call.other(line).packet_frames, self._media.layout.manifest)
         self._monitor.admit(account.record)
         callee.take(dataclasses.replace(dial, hops=dial.hops - 1))
 

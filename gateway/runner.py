@@ -49,8 +49,6 @@ class Gateway:
         """The dashboard's token derives from `secret`."""
         self._config, self._secret, self._bundle = config, secret, find_bundle(config.model)
         check_for_calls(self._bundle.manifest)
-        if config.bitrate not in (None, *(bitrates := self._bundle.manifest.bitrates)):
-            raise CodecError(f"bitrate: it must be {' or '.join(map(str, bitrates))}")
         self._tasks: set[asyncio.Task[None]] = set()
         self._sip: UdpPort
         self._rtp: RtpPorts

@@ -1,12 +1,12 @@
 """The wire protocol's messages, to bytes and back. docs/protocol.md is the specification."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
-from typing import Any, NamedTuple, TypeAlias, get_args
+from typing import Annotated, NamedTuple, TypeAlias, get_args
 
 import msgpack
+import msgspec
 import numpy as np
 
 from contextcodec.streaming.arrays import Audio, from_pcm, to_pcm
@@ -76,6 +76,10 @@ class SessionError(CodecError):
         return type(self), (self.code, str(self))
 
 
+class UnknownMessageError(SessionError):
+    """A control message of an unknown type. A server refuses it, and a client passes over it."""
+
+
 @dataclass(frozen=True)
 class Hello:
     """The client's first message."""
@@ -100,7 +104,7 @@ class Ready:
     bitrate: int
     sample_rate: int
     frames_per_packet: int
-    bitrates: list  # type: ignore[type-arg]  # A bare type, since it is also checked with isinstance.
+    bitrates: list[int]
     frame_ms: int
     lag_ms: int
 
@@ -185,17 +189,20 @@ class Update:
     muted: bool
 
 
+Figure: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
+
+
 class Report(NamedTuple):
     """What only the client can measure. The frames are counted since its last report."""
 
-    round_trip_ms: int
+    round_trip_ms: Figure
     """Of its last ping."""
-    buffer_ms: int = 0
+    buffer_ms: Figure = 0
     """The longest wait in a jitter buffer."""
-    played: int = 0
-    concealed: int = 0
-    late: int = 0
-    lost: int = 0
+    played: Figure = 0
+    concealed: Figure = 0
+    late: Figure = 0
+    lost: Figure = 0
     """Frames that it dropped itself: unsent, or shed from a jitter buffer."""
 
 
@@ -289,27 +296,18 @@ def _parse_packet(data: bytes, bitrates: Sequence[int]) -> Packet:
 def _parse_control(data: bytes) -> Control:
     try:
         fields = msgpack.unpackb(data)
-        kind = _CONTROLS[fields["type"]]
+        kind = _CONTROLS.get(fields["type"])
     except (ValueError, TypeError, KeyError, msgpack.UnpackException) as error:
         raise SessionError(Close.BAD_MESSAGE, "a control message is a msgpack map with a known type") from error
+    if kind is None:
+        raise UnknownMessageError(Close.BAD_MESSAGE, "a control message is a msgpack map with a known type")
     # Another version may differ in any other field, so the version is judged first.
     if kind in (Hello, Ready, Join, Joined) and fields.get("version") != VERSION:
         raise SessionError(Close.BAD_VERSION, f"the protocol version must be {VERSION}")
-    if kind is Ping and fields.get("report") is not None:
-        fields["report"] = _parse_report(fields["report"])
-    values: dict[str, Any] = {}
-    for spec in dataclasses.fields(kind):
-        value = values[spec.name] = fields.get(spec.name, spec.default)
-        if isinstance(value, bool) != (spec.type is bool) or not isinstance(value, spec.type):  # type: ignore[arg-type]
-            raise SessionError(Close.BAD_MESSAGE, f"{spec.name} is missing or of the wrong type")
-    return kind(**values)
-
-
-def _parse_report(figures: object) -> Report:
-    """Figures past the known ones are ignored, as unknown keys are."""
-    if not isinstance(figures, list) or not figures:
-        raise SessionError(Close.BAD_MESSAGE, "a report is an array of figures")
-    known = figures[: len(Report._fields)]
-    if not all(type(figure) is int and figure >= 0 for figure in known):
-        raise SessionError(Close.BAD_MESSAGE, "a report's figures are whole numbers from 0")
-    return Report(*(min(figure, MAX_FIGURE) for figure in known))
+    if isinstance(figures := fields.get("report"), list):
+        # Figures past the known ones are ignored, as unknown keys are.
+        fields["report"] = [min(x, MAX_FIGURE) if type(x) is int else x for x in figures[: len(Report._fields)]]
+    try:
+        return msgspec.convert(fields, kind, builtin_types=[bytes])
+    except msgspec.ValidationError as error:
+        raise SessionError(Close.BAD_MESSAGE, str(error)) from error

@@ -5,9 +5,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from contextcodec.streaming.arrays import NO_AUDIO, Audio
+from contextcodec.streaming.arrays import NO_AUDIO, Audio, Indices
 
 _REACH = 32
 """The filter's half-length in samples of the lower rate, and so its delay: 2 ms at 16 kHz."""
@@ -80,3 +81,24 @@ class Resampler:
     def flush(self) -> Audio:
         """The rest of the output, up to the end of the input."""
         return self.push(np.zeros(self._filter.half, np.float32)) if self._filter else NO_AUDIO
+
+
+class BatchResampler:
+    """`Resampler` for many streams in step: a matrix that makes 10 ms from that 10 ms and the one before."""
+
+    def __init__(self, from_rate: int, to_rate: int, capacity: int) -> None:
+        self._size, made = from_rate // 100, to_rate // 100
+        impulses = np.eye(2 * self._size, dtype=np.float32)
+        self._matrix = np.array([Resampler(from_rate, to_rate).push(impulse)[-made:] for impulse in impulses])
+        self.history = np.zeros((capacity, self._size), np.float32)
+
+    def push(self, rows: Indices, audio: Audio) -> Audio:
+        windows = windows_of(self.history, rows, audio, 2 * self._size, self._size)
+        return (windows @ self._matrix).reshape(len(rows), -1)
+
+
+def windows_of(history: Audio, rows: Indices, audio: Audio, size: int, hop: int) -> Audio:
+    """Each row's windows [rows * count, size] that end in `audio`. `history` keeps what the next ones need."""
+    joined = np.hstack([history[rows], audio])
+    history[rows] = joined[:, hop - size :]
+    return sliding_window_view(joined, size, axis=1)[:, ::hop].reshape(-1, size)

@@ -48,9 +48,9 @@ class Controls:
                 self._release.cancel()
             self._release = asyncio.get_running_loop().call_later(_HELD_S, call.set_muted, True)
         elif key == "m" and not self._push_to_talk:
-            call.set_muted(not call.talker.muted)
+            call.set_muted(not call.sender.muted)
         elif key == "b":
-            call.talker.bitrate = self._bitrates[self._bitrates.index(call.talker.bitrate) - 1]
+            call.sender.bitrate = self._bitrates[self._bitrates.index(call.sender.bitrate) - 1]
         elif key == "p":
             choices = [None, *PROFILES, None]
             call.set_profile(choices[choices.index(call.fixed_profile) + 1])
@@ -65,8 +65,8 @@ class Status:
 
     def describe(self) -> list[str]:
         call, now = self._call, time.monotonic()
-        talker, mixer, connection = call.talker, call.mixer, call.connection
-        level = f"{'MUTED':22}" if talker.muted else meter(talker.level_dbfs, talker.clipped)
+        sender, mixer, connection = call.sender, call.mixer, call.connection
+        level = f"{'MUTED':22}" if sender.muted else meter(sender.level_dbfs, sender.clipped)
         if not connection.joined:
             return [f"{level}  not connected", ""]
         self._samples.append((now, *connection.wire_bytes))
@@ -81,7 +81,7 @@ class Status:
         unheard = counts["concealed"] + counts["shed"]
         loss = 100 * unheard / max(counts["played"] + unheard, 1)
         link = (
-            f"{talker.bitrate} bit/s "
+            f"{sender.bitrate} bit/s "
             f"{'' if call.fixed_profile else 'auto:'}{connection.profile.name} "
             f"wire {sent / seconds / 125:.1f}/{received / seconds / 125:.1f} kbit/s "
             f"rtt {connection.round_trip_ms:.0f} buffer {mixer.delay_ms} ms loss {loss:.1f}%"

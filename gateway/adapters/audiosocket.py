@@ -68,5 +68,5 @@ def _deliver(line: StreamedLine, kind: int, payload: bytes) -> None:
         if kind not in _RATES or len(payload) % 2:
             raise CodecError("the audio must be 16-bit samples at 8 or 16 kHz: dial with c(slin) or c(slin16)")
         if _RATES[kind] != line.rate:
-            line.inlet = PacketBuffer(Linear(_RATES[kind]))
-        line.inlet.append(payload)
+            line.buffer = PacketBuffer(Linear(_RATES[kind]))
+        line.buffer.append(payload)

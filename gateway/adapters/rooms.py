@@ -13,7 +13,7 @@ from contextcodec.gateway.signals import Answer, Dial, Ringing, Signal, Vacate
 from contextcodec.streaming.call.seats import Seats
 from contextcodec.streaming.call.talkspurts import Speech
 from contextcodec.streaming.codec.bundle import Manifest
-from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Caller, Joined, Left, SessionError
+from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Joined, SessionError
 
 logger = logging.getLogger("contextcodec.gateway")
 
@@ -67,10 +67,9 @@ class RoomLeg(Leg):
             self.tell(signals.ROOM_DOWN)
 
     def _on_event(self, event: Event) -> None:
-        if isinstance(event, tuple | Caller | Left):
+        if not isinstance(event, SessionError):
             self._seats.receive(event)
-        else:
-            self._seats.clear()
+        if isinstance(event, Joined | SessionError):
             self._on_link(up=isinstance(event, Joined))
 
     def _on_link(self, up: bool) -> None:

@@ -15,12 +15,12 @@ class StreamedLine(Line):
 
     def __init__(self, codec: Format, send: Callable[[bytes], None], close: Callable[[], None]) -> None:
         super().__init__()
-        self.inlet, self._send, self._close = PacketBuffer(codec), send, close
+        self.buffer, self._send, self._close = PacketBuffer(codec), send, close
         self._rung: int | None = None  # Samples of ringing so far.
 
     @property
     def rate(self) -> int:
-        return self.inlet.codec.rate
+        return self.buffer.codec.rate
 
     def press(self, key: str) -> None:
         if len(key) == 1 and key in KEYS:
@@ -28,13 +28,13 @@ class StreamedLine(Line):
             self.keys_in.lift()
 
     def unread_frames(self) -> int:
-        return self.inlet.unread_frames
+        return self.buffer.unread_frames
 
     def read(self) -> Pcm:
-        return self.inlet.read(quiet=not self.suppressor.talking)
+        return self.buffer.read(quiet=not self.sender.talking)
 
     def write(self, pcm: Pcm) -> None:
-        self._send(self.inlet.codec.encode(pcm))
+        self._send(self.buffer.codec.encode(pcm))
 
     def take(self, signal: Signal) -> None:
         if isinstance(signal, Ringing):

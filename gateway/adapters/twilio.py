@@ -103,7 +103,7 @@ async def _receive(socket: ServerConnection) -> _Event:
 async def _read(socket: ServerConnection, line: StreamedLine) -> None:
     while (event := await _receive(socket)).event != "stop":
         if event.media and event.media.track == "inbound" and event.media.payload:
-            line.inlet.append(event.media.payload)
+            line.buffer.append(event.media.payload)
         elif event.dtmf:
             line.press(event.dtmf.digit)
     line.tell(signals.NORMAL)

@@ -10,22 +10,22 @@ from contextcodec.gateway.media.dtmf import DtmfReader, DtmfWriter
 from contextcodec.gateway.media.tones import key_tone
 from contextcodec.gateway.signals import Key, Signal, Vacate
 from contextcodec.streaming.arrays import Audio
-from contextcodec.streaming.call.dtx import Detector, Suppressor
 from contextcodec.streaming.call.mixer import Mixer
-from contextcodec.streaming.call.talkspurts import Packer, Speech
+from contextcodec.streaming.call.sender import Sender
+from contextcodec.streaming.call.talkspurts import Speech
 
 PACKET_SAMPLES = 320
 
 
 class Line(Leg):
-    """`media.Media` reads from it every 40 ms, and writes to it every 20 ms."""
+    """`pipeline.Media` reads from it every 40 ms, and writes to it every 20 ms."""
 
+    sender: Sender
     mixer: Mixer
-    """Set when the line joins the media."""
+    """Both are set when the line joins the media."""
 
     def __init__(self) -> None:
         self.keys_in, self.keys_out = DtmfReader(lambda key: self.tell(Key(key))), DtmfWriter()
-        self.suppressor, self._detector, self._packer = Suppressor(), Detector(), Packer()
         self.leaving = False
         """Its frames are kept for `flush`."""
 
@@ -66,21 +66,18 @@ class Line(Leg):
             return np.zeros(PACKET_SAMPLES, np.float32)
         return key_tone(stroke.key, (stroke.ticks - 1) * PACKET_SAMPLES, PACKET_SAMPLES)
 
-    def encoded(self, number: int, bitrate: int, frame: int, levels: list[float]) -> None:
-        runs = self.suppressor.push(number, bitrate, frame, self._detector.is_speech(levels))
+    def pass_on(self, runs: list[Speech]) -> None:
         if not runs or not self.call:
             return
         listener = self.call.other(self)
-        if runs[0].lead:
-            runs[:1] = (
-                Speech(at, bitrate, (lead,), lead=True) for at, lead in enumerate(runs[0].frames, runs[0].first)
-            )
+        if (lead := runs[0]).lead:  # A trunk's packet may end inside it.
+            runs[:1] = (Speech(at, lead.bitrate, (frame,), True) for at, frame in enumerate(lead.frames, lead.first))
         for run in runs:
-            for packet in self._packer.push(run, NEVER_FULL if self.leaving else listener.full_at(run.first)):
+            for packet in self.sender.packer.push(run, NEVER_FULL if self.leaving else listener.full_at(run.first)):
                 self.say(0, packet)
 
     def flush(self) -> None:
         """End the talkspurt, and any press of a key."""
-        for packet in self._packer.flush():
+        for packet in self.sender.packer.flush():
             self.say(0, packet)
         self.keys_in.lift()

@@ -1,4 +1,4 @@
-"""One call's RTP (RFC 3550) with its keypad events (RFC 4733), with no I/O."""
+"""One call's RTP (RFC 3550) with its DTMF events (RFC 4733), with no I/O."""
 
 import secrets
 import struct
@@ -19,10 +19,10 @@ _MAX_DURATION = 0xFFFF
 
 
 class Packet(NamedTuple):
-    kind: int
+    payload_type: int
     sequence: int
     timestamp: int
-    source: int
+    ssrc: int
     payload: bytes
 
 
@@ -30,11 +30,11 @@ def parse(data: bytes) -> Packet | None:
     """None for what is not RTP, or carries nothing."""
     if len(data) <= _HEADER.size or data[0] >> 6 != 2:
         return None
-    flags, kind, sequence, timestamp, source = _HEADER.unpack_from(data)
+    flags, payload_type, sequence, timestamp, ssrc = _HEADER.unpack_from(data)
     start, end = _HEADER.size + 4 * (flags & 15), len(data) - (data[-1] if flags & 0x20 else 0)
     if flags & 0x10:
         start += 4 + 4 * int.from_bytes(data[start + 2 : start + 4], "big")
-    return Packet(kind & 0x7F, sequence, timestamp, source, data[start:end]) if start < end else None
+    return Packet(payload_type & 0x7F, sequence, timestamp, ssrc, data[start:end]) if start < end else None
 
 
 def _ahead(value: int, reference: int, bits: int) -> int:
@@ -45,12 +45,12 @@ def _ahead(value: int, reference: int, bits: int) -> int:
 
 class Receiver:
     def __init__(self, keys: DtmfReader) -> None:
-        self.kinds: dict[int, str] = {}
+        self.payload_types: dict[int, str] = {}
         """The names of the payload types that were agreed."""
-        self.inlet = PacketBuffer(MU_LAW)
+        self.buffer = PacketBuffer(MU_LAW)
         self._keys, self._codec = keys, "PCMU"
-        self._source: int | None = None
-        self._former_source: int | None = None
+        self._ssrc: int | None = None
+        self._former_ssrc: int | None = None
         self._sequence = self._place = self._strays = 0
         self._seen = 0  # Bit n stands for the packet n before the newest.
         self._restart = True
@@ -59,12 +59,12 @@ class Receiver:
 
     def receive(self, packet: Packet) -> None:
         ahead = _ahead(packet.sequence, self._sequence, 16)
-        if packet.source != self._source or ahead < -_MAX_MISORDER:
+        if packet.ssrc != self._ssrc or ahead < -_MAX_MISORDER:
             # One straggler is no new stream. Two packets in a row are.
             self._strays += 1
-            if self._strays < 2 and packet.source in (self._source, self._former_source):
+            if self._strays < 2 and packet.ssrc in (self._ssrc, self._former_ssrc):
                 return
-            self._former_source, self._source = self._source, packet.source
+            self._former_ssrc, self._ssrc = self._ssrc, packet.ssrc
             self._seen, self._restart, self._event, ahead = 0, True, None, 1
         self._strays = 0
         if ahead > 0:
@@ -74,7 +74,7 @@ class Receiver:
             return
         else:
             self._seen |= 1 << -ahead
-        name = self.kinds.get(packet.kind)
+        name = self.payload_types.get(packet.payload_type)
         if name == EVENTS:
             self._on_event(packet, newest=ahead > 0)
         elif name:
@@ -84,11 +84,11 @@ class Receiver:
         place = self._place + _ahead(packet.timestamp, self._place, 32)
         if newest:
             if codec != self._codec:
-                self.inlet, self._codec = PacketBuffer(CODECS[codec]()), codec
-            self.inlet.push(place, packet.payload, restart=self._restart)
+                self.buffer, self._codec = PacketBuffer(CODECS[codec]()), codec
+            self.buffer.push(place, packet.payload, restart=self._restart)
             self._place, self._restart = place, False
         elif codec == self._codec and not self._restart:
-            self.inlet.fill(place, packet.payload)
+            self.buffer.fill(place, packet.payload)
 
     def _on_event(self, packet: Packet, newest: bool) -> None:
         """A press is known by its timestamp, so any one of its packets is enough."""
@@ -115,33 +115,33 @@ class Sender:
 
     def __init__(self) -> None:
         self.codec: Format = MU_LAW
-        self.event_kind: int | None = None
-        self._kind, self._name = 0, "PCMU"
-        self._source, self._sequence, self._timestamp = (secrets.randbits(bits) for bits in (32, 15, 31))
+        self.dtmf_type: int | None = None
+        self._payload_type, self._name = 0, "PCMU"
+        self._ssrc, self._sequence, self._timestamp = (secrets.randbits(bits) for bits in (32, 15, 31))
         self._pressed_at, self._paused = 0, True
 
-    def choose(self, kind: int, name: str) -> None:
+    def choose(self, payload_type: int, name: str) -> None:
         if name != self._name:
             self.codec = CODECS[name]()
-        self._kind, self._name = kind, name
+        self._payload_type, self._name = payload_type, name
 
     def audio(self, pcm: Pcm) -> bytes:
-        packet = self._packet(self._kind | _MARKER * self._paused, self._timestamp, self.codec.encode(pcm))
+        packet = self._packet(self._payload_type | _MARKER * self._paused, self._timestamp, self.codec.encode(pcm))
         self._paused = False
         return packet
 
-    def event(self, kind: int, stroke: Stroke) -> bytes:
+    def event(self, payload_type: int, stroke: Stroke) -> bytes:
         first = stroke.ticks == 1
         if first:
             self._pressed_at = self._timestamp
         payload = _EVENT.pack(KEYS.index(stroke.key), _END * stroke.ended | _VOLUME, stroke.ticks * _PACKET_UNITS)
-        return self._packet(kind | _MARKER * first, self._pressed_at, payload)
+        return self._packet(payload_type | _MARKER * first, self._pressed_at, payload)
 
     def skip(self) -> None:
         """A tick in which nothing is sent."""
         self._timestamp, self._paused = self._timestamp + _PACKET_UNITS, True
 
-    def _packet(self, kind: int, timestamp: int, payload: bytes) -> bytes:
+    def _packet(self, payload_type: int, timestamp: int, payload: bytes) -> bytes:
         self._sequence += 1
         self.skip()
-        return _HEADER.pack(0x80, kind, self._sequence & 0xFFFF, timestamp & 0xFFFFFFFF, self._source) + payload
+        return _HEADER.pack(0x80, payload_type, self._sequence & 0xFFFF, timestamp & 0xFFFFFFFF, self._ssrc) + payload

@@ -90,12 +90,12 @@ class SipLine(Line):
 
     def unread_frames(self) -> int:
         self._stream.poll()
-        return self._stream.receiver.inlet.unread_frames
+        return self._stream.receiver.buffer.unread_frames
 
     def read(self) -> Pcm:
         if self._stream.poll() or not self._answered:
             self._heard_at, self._spoken_to = self._transactions.now, False
-        pcm = self._stream.receiver.inlet.read(quiet=not self.suppressor.talking)
+        pcm = self._stream.receiver.buffer.read(quiet=not self.sender.talking)
         # Music on hold would cross the link as noise. The far PBX plays its own.
         return _SILENCE if self._held else pcm
 
@@ -104,7 +104,7 @@ class SipLine(Line):
         super().hear(seat, speech)
 
     def tone(self) -> Audio | None:
-        if self._stream.event_kind is None:
+        if self._stream.dtmf_type is None:
             return super().tone()
         self._stroke = self.keys_out.tick()
         return None

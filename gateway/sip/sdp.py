@@ -12,7 +12,7 @@ from contextcodec.gateway.media.rtp import EVENTS
 from contextcodec.gateway.signals import NO_CODEC, RefusedError
 
 _STATIC = {9: "G722", 0: "PCMU", 8: "PCMA"}
-_EVENT_KIND = 101
+_DTMF_TYPE = 101
 _DIRECTIONS = {
     "sendrecv": (True, True),
     "sendonly": (True, False),
@@ -28,7 +28,7 @@ class Description:
     """What a peer said of its audio."""
 
     address: Address
-    kinds: dict[int, str]
+    payload_types: dict[int, str]
     """The payload types that we share, in the peer's order. At least one is a codec."""
     sends: bool
     receives: bool
@@ -37,11 +37,11 @@ class Description:
 
     @property
     def codec(self) -> tuple[int, str]:
-        return next((kind, name) for kind, name in self.kinds.items() if name != EVENTS)
+        return next((number, name) for number, name in self.payload_types.items() if name != EVENTS)
 
     @property
-    def event_kind(self) -> int | None:
-        return next((kind for kind, name in self.kinds.items() if name == EVENTS), None)
+    def dtmf_type(self) -> int | None:
+        return next((number for number, name in self.payload_types.items() if name == EVENTS), None)
 
 
 def read(body: bytes, codecs: Sequence[str], ipv6: bool) -> Description:
@@ -52,24 +52,24 @@ def read(body: bytes, codecs: Sequence[str], ipv6: bool) -> Description:
         raise RefusedError(NO_CODEC)
     for head, section in zip(heads, sections, strict=True):
         lines = [line.strip() for line in (*section, *session)]  # A stream's own lines overrule the session's.
-        kinds, host = _kinds(head[4].split(), lines, codecs), _host(lines, ipv6)
-        if (head[1], head[3]) == ("audio", "RTP/AVP") and 0 < int(head[2]) < 65536 and kinds and host:
+        types, host = _kinds(head[4].split(), lines, codecs), _host(lines, ipv6)
+        if (head[1], head[3]) == ("audio", "RTP/AVP") and 0 < int(head[2]) < 65536 and types and host:
             direction = next((line[2:] for line in lines if line[2:] in _DIRECTIONS), "sendrecv")
             sends, receives = _DIRECTIONS[direction]
             streams = [None if other is head else f"m={other[1]} 0 {other[3]} {other[4]}" for other in heads]
             # An address of zeros is the older way to hold: RFC 3264, section 8.4.
             receives &= not ipaddress.ip_address(host).is_unspecified
-            return Description(Address(host, int(head[2])), kinds, sends, receives, streams)
+            return Description(Address(host, int(head[2])), types, sends, receives, streams)
     raise RefusedError(NO_CODEC)
 
 
 def _kinds(listed: list[str], lines: list[str], codecs: Sequence[str]) -> dict[int, str]:
     known = {f"{name}/8000".lower(): name for name in (*codecs, EVENTS)}
-    maps = {kind: f"{name}/8000" for kind, name in _STATIC.items()}
+    maps = {number: f"{name}/8000" for number, name in _STATIC.items()}
     maps |= {int(match[1]): match[2] for line in lines if (match := _RTPMAP.fullmatch(line))}
-    numbers = [int(kind) for kind in listed if kind.isdigit() and len(kind) <= 3 and int(kind) < 128]
-    kinds = {kind: name for kind in numbers if (name := known.get(maps.get(kind, "").lower().removesuffix("/1")))}
-    return kinds if set(kinds.values()) - {EVENTS} else {}
+    numbers = [int(number) for number in listed if number.isdigit() and len(number) <= 3 and int(number) < 128]
+    types = {number: name for number in numbers if (name := known.get(maps.get(number, "").lower().removesuffix("/1")))}
+    return types if set(types.values()) - {EVENTS} else {}
 
 
 def _host(lines: list[str], ipv6: bool) -> str | None:
@@ -84,8 +84,8 @@ class Writer:
     """Our side of one session."""
 
     def __init__(self, address: Address, codecs: Sequence[str]) -> None:
-        numbers = {name: kind for kind, name in _STATIC.items()}
-        self.kinds = {numbers[name]: name for name in codecs} | {_EVENT_KIND: EVENTS}
+        numbers = {name: number for number, name in _STATIC.items()}
+        self.payload_types = {numbers[name]: name for name in codecs} | {_DTMF_TYPE: EVENTS}
         """The payload types in our latest description."""
         self._address, self._id, self._version = address, secrets.randbits(31), 0
         self._streams: list[str | None] = [None]
@@ -95,15 +95,15 @@ class Writer:
         return self._write(sends=True, receives=not holding)
 
     def answer(self, offer: Description, holding: bool) -> bytes:
-        self.kinds = dict([offer.codec]) | ({} if offer.event_kind is None else {offer.event_kind: EVENTS})
+        self.payload_types = dict([offer.codec]) | ({} if offer.dtmf_type is None else {offer.dtmf_type: EVENTS})
         self._streams = offer.streams
         return self._write(sends=offer.receives, receives=offer.sends and not holding)
 
     def _write(self, sends: bool, receives: bool) -> bytes:
         audio = [
-            f"m=audio {self._address.port} RTP/AVP {' '.join(map(str, self.kinds))}",
-            *(f"a=rtpmap:{kind} {name}/8000" for kind, name in self.kinds.items()),
-            *(f"a=fmtp:{kind} 0-15" for kind, name in self.kinds.items() if name == EVENTS),
+            f"m=audio {self._address.port} RTP/AVP {' '.join(map(str, self.payload_types))}",
+            *(f"a=rtpmap:{number} {name}/8000" for number, name in self.payload_types.items()),
+            *(f"a=fmtp:{number} 0-15" for number, name in self.payload_types.items() if name == EVENTS),
             f"a=ptime:{PACKET_MS}",
             *(f"a={name}" for name, ways in _DIRECTIONS.items() if ways == (sends, receives)),
         ]

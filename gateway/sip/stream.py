@@ -28,19 +28,19 @@ class Stream:
         self.port, self.writer = port, sdp.Writer(port.address, codecs)
         self.remote: sdp.Description | None = None
         self.receiver, self.sender = rtp.Receiver(keys), rtp.Sender()
-        self.receiver.kinds = self.writer.kinds
-        self.event_kind: int | None = None
+        self.receiver.payload_types = self.writer.payload_types
+        self.dtmf_type: int | None = None
         self._codecs, self._hosts, self._peer_host = codecs, {peer_host}, peer_host
 
     def agree(self, body: bytes) -> sdp.Description:
         """Follow the peer's offer or answer. If it is refused, nothing changes."""
         remote = self.remote = sdp.read(body, self._codecs, self.port.address.is_ipv6)
         # An answer may number a type otherwise than our offer did, and peers differ in which they then send.
-        self.receiver.kinds = remote.kinds | {
-            kind: name for kind, name in self.writer.kinds.items() if kind not in remote.kinds
+        self.receiver.payload_types = remote.payload_types | {
+            number: name for number, name in self.writer.payload_types.items() if number not in remote.payload_types
         }
         self.sender.choose(*remote.codec)
-        self.event_kind, self._hosts = remote.event_kind, {self._peer_host, remote.address.host}
+        self.dtmf_type, self._hosts = remote.dtmf_type, {self._peer_host, remote.address.host}
         return remote
 
     def poll(self) -> bool:
@@ -55,7 +55,7 @@ class Stream:
     def send(self, pcm: Pcm, stroke: Stroke | None) -> None:
         if not self.remote or not self.remote.receives:
             self.sender.skip()
-        elif stroke and self.event_kind is not None:
-            self.port.send(self.sender.event(self.event_kind, stroke), self.remote.address)
+        elif stroke and self.dtmf_type is not None:
+            self.port.send(self.sender.event(self.dtmf_type, stroke), self.remote.address)
         else:
             self.port.send(self.sender.audio(pcm), self.remote.address)

@@ -19,8 +19,6 @@ from contextcodec.server.monitoring.call_stats import CallStats, Kind
 from contextcodec.streaming.call.talkspurts import Speech, join
 from contextcodec.streaming.codec.packing import Layout
 
-FRAME_MS = 40
-
 
 class Channel(Leg):
     """Speech waits here for the trunk's next message.
@@ -78,7 +76,7 @@ class Channel(Leg):
 
 class Trunk:
     def __init__(self, settings: config.Trunk, layout: Layout, place: Callable[[Leg, Dial], None]) -> None:
-        self.settings, self.packet_frames = settings, settings.packet_ms // FRAME_MS
+        self.settings, self.packet_frames = settings, settings.packet_ms // layout.manifest.frame_ms
         self.channels: dict[int, Channel] = {}
         self.behind = False
         """The link has a backlog. Speech could only arrive stale, and another call would make it worse."""

@@ -9,7 +9,6 @@ import time
 from contextlib import suppress
 from http import HTTPStatus
 from typing import NoReturn
-from urllib.parse import urlsplit
 
 from websockets import Request, Response, Subprotocol
 from websockets.asyncio.client import connect
@@ -17,13 +16,13 @@ from websockets.asyncio.connection import Connection
 from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
+from contextcodec.client.channel import proxy_for
 from contextcodec.client.session import together
 from contextcodec.gateway.trunk.channels import Trunk
 from contextcodec.gateway.trunk.protocol import SUBPROTOCOL
 from contextcodec.server.monitoring.logs import log_call
 from contextcodec.server.monitoring.monitor import Monitor
 from contextcodec.server.transport.congestion import prefer_reno
-from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.errors import CodecError, describe
 from contextcodec.streaming.protocol import Close, Report, SessionError, wire_bytes
 
@@ -63,7 +62,7 @@ class TrunkSocket:
                         "Authorization": f"Bearer {settings.secret}",
                         MODEL_HEADER: self._monitor.model_id,
                     },
-                    proxy=None if is_loopback(urlsplit(url).hostname) else True,
+                    proxy=proxy_for(url),
                     compression=None,
                     ping_interval=None,
                     open_timeout=OPEN_TIMEOUT_S,

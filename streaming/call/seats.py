@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from contextcodec.streaming.call.talkspurts import Speech
-from contextcodec.streaming.protocol import Caller, Left
+from contextcodec.streaming.protocol import Caller, Joined, Left
 
 
 class Sink(Protocol):
@@ -20,10 +20,13 @@ class Seats:
         self.callers: dict[int, Caller] = {}
         self._sink = sink
 
-    def receive(self, message: Caller | Left | tuple[int, Speech]) -> None:
+    def receive(self, message: Joined | Caller | Left | tuple[int, Speech]) -> None:
         if isinstance(message, tuple):
             if message[0] in self.callers:
                 self._sink.push(*message)
+        elif isinstance(message, Joined):  # The room now says who is there.
+            for seat in list(self.callers):
+                self._vacate(seat)
         elif isinstance(message, Left):
             self._vacate(message.seat)
         else:
@@ -33,11 +36,6 @@ class Seats:
 
     def is_new(self, caller: Caller) -> bool:
         return caller.seat not in self.callers or self.callers[caller.seat].session != caller.session
-
-    def clear(self) -> None:
-        """Call it on losing the room, and on joining it: the room then says who is there."""
-        for seat in list(self.callers):
-            self._vacate(seat)
 
     def _vacate(self, seat: int) -> None:
         if self.callers.pop(seat, None):

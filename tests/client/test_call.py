@@ -5,8 +5,10 @@ import dataclasses
 import socket
 from contextlib import ExitStack, asynccontextmanager, suppress
 
+import msgpack
 import numpy as np
 import pytest
+from websockets.asyncio.server import serve
 
 from contextcodec import roundtrip
 from contextcodec.client import room
@@ -16,7 +18,7 @@ from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.call.profiles import BY_NAME
-from contextcodec.streaming.protocol import Close, Ping, SessionError
+from contextcodec.streaming.protocol import Caller, Close, Joined, Ping, SessionError, serialise
 from tests.replicas import replicas
 from tests.support import FRAME, SECRET, TOKEN, serving, stoi
 
@@ -54,7 +56,7 @@ async def say(talker, listener, speech):
     size = listener.connection.profile.frames
     for frame in np.pad(speech[: len(speech) // FRAME * FRAME], (0, 30 * FRAME)).reshape(-1, FRAME):
         talker.capture(frame)
-        await until(lambda: len(sent) - len(received) < (size if talker.talker.talking else 1))
+        await until(lambda: len(sent) - len(received) < (size if talker.sender.talking else 1))
         heard += [listener.mixer.tick() for _ in range(4)]
     talker.connection.send, listener.mixer.push = send, push
     assert received == sent
@@ -109,12 +111,13 @@ async def test_a_guest_needs_only_the_link_and_both_outlive_a_restart(bundle, sp
             async with calling(parse_invite(shared), bundle, "Guest") as guest:
                 await until(lambda: names(host) == ["Guest"])
                 await asyncio.to_thread(servers.close)
-                await until(lambda: not names(host) and not names(guest))
+                await until(lambda: not host.connection.joined and not guest.connection.joined)
                 host.capture(np.pad(speech, (0, 20 * FRAME)))
                 assert host.connection.frames_skipped > 50
                 port = int(url.rpartition(":")[2])
                 servers.enter_context(background_server(Settings(SECRET, port=port, require_token=True)))
-                await until(lambda: names(host) == ["Guest"] and names(guest) == ["Host"])
+                await until(lambda: all(call.connection.joined and names(call) for call in (host, guest)))
+                assert (names(host), names(guest)) == (["Guest"], ["Host"])
                 heard = await say(guest, host, speech)
     assert_whole(speech, heard)
     ids = [line.split()[-1] for line in guest.news if "the room as call" in line]
@@ -197,3 +200,21 @@ async def test_a_refusal_or_a_missing_server_is_an_error_and_not_a_wait(bundle):
             with pytest.raises(SessionError) as caught:
                 await Call(parse_invite(address), bundle).connection.run()
             assert caught.value.code is code
+
+
+async def test_an_unknown_message_is_passed_over_and_only_a_final_code_ends_the_call(bundle):
+    """The room is simulated, as a later server or a proxy might behave."""
+    codes = [4999, 1000, Close.BAD_MESSAGE]
+
+    async def later_room(socket):
+        await socket.recv()
+        await socket.send(serialise(Joined(1, "session", 0)))
+        await socket.send(msgpack.packb({"type": "weather", "wind": 7}))
+        await socket.send(serialise(Caller(1, str(len(codes)), "Other", False)))
+        await socket.close(codes.pop(0))
+
+    async with serve(later_room, "127.0.0.1", 0) as listener:
+        news, url = [], f"ws://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+        with pytest.raises(SessionError) as ended:
+            await Call(parse_invite(url), bundle, on_news=news.append).connection.run()
+    assert (ended.value.code, codes, news.count("Other is here.")) == (Close.BAD_MESSAGE, [], 3)

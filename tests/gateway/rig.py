@@ -100,7 +100,7 @@ class Phone:
     def __init__(self, world, host, gateway):
         self.world, self.address, self.gateway = world, Address(host, 5060), gateway
         self.media = Address(host, 4000)
-        self.kinds = "0 101"
+        self.payload_types = "0 101"
         self.inbox, self.packets = deque(), []
         self.outgoing = deque()
         """For each tick to come, the RTP to send in it."""
@@ -117,7 +117,7 @@ class Phone:
         host, port = self.media
         return (
             f"v=0\r\no=- 1 1 IN IP4 {host}\r\ns=-\r\nc=IN IP4 {host}\r\nt=0 0\r\n"
-            f"m=audio {port} RTP/AVP {self.kinds}\r\na=rtpmap:101 telephone-event/8000\r\na={direction}\r\n"
+            f"m=audio {port} RTP/AVP {self.payload_types}\r\na=rtpmap:101 telephone-event/8000\r\na={direction}\r\n"
         )
 
     def request(self, method, body="", extra=(), source=None):

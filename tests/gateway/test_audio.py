@@ -9,9 +9,8 @@ from G722 import G722
 from contextcodec import roundtrip
 from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.gateway.media.codecs import A_LAW, CODECS, MU_LAW
-from contextcodec.gateway.media.pipeline import Resamplers
 from contextcodec.streaming.arrays import from_pcm, level_dbfs, to_pcm
-from contextcodec.streaming.resampling import Resampler
+from contextcodec.streaming.resampling import BatchResampler, Resampler
 from tests.gateway.rig import SILENCE, World, dial_tones, event, from_line, keys_in, line_audio
 from tests.support import INTELLIGIBLE, RATE, best_stoi, needs, read
 
@@ -38,7 +37,7 @@ def test_speech_crosses_both_ways_as_well_as_the_codec_alone(world, speech):
 
 
 def test_g722_at_one_site_and_a_law_at_the_other(world, speech):
-    world.a.kinds, world.b.kinds = "9 0", "8"
+    world.a.payload_types, world.b.payload_types = "9 0", "8"
     world.call()
     world.a.speak(G722(RATE, 64000).encode(to_pcm(speech[:32000])), kind=9)
     world.b.speak(A_LAW.encode(MU_LAW.decode(line_audio(speech))), kind=8)
@@ -100,7 +99,7 @@ def test_rtp_from_elsewhere_is_not_played(world, speech):
 @pytest.mark.parametrize("out", ["events", "tones"])
 @pytest.mark.parametrize("way", ["events", "first lost", "ends lost", "held", "tones", "held tones", "both"])
 def test_each_key_arrives_once(world, way, out):
-    world.b.kinds = "0 101" if out == "events" else "0"
+    world.b.payload_types = "0 101" if out == "events" else "0"
     world.call()
     for at, (key, code) in enumerate(zip("1155#", (1, 1, 5, 5, 11), strict=True)):
         ms = 4000 if way.startswith("held") and at == 2 else 50
@@ -153,7 +152,7 @@ def test_the_codecs_agree_with_ffmpeg(name, theirs, speech):
 
 @pytest.mark.parametrize("rates", [(8000, 16000), (16000, 8000)])
 def test_resampling_a_batch_is_resampling_each_stream(rates, speech):
-    streams, batch = speech[:6400].reshape(2, -1), Resamplers(*rates, capacity=3)
+    streams, batch = speech[:6400].reshape(2, -1), BatchResampler(*rates, capacity=3)
     made = np.hstack([batch.push(np.array([2, 0]), piece) for piece in np.split(streams, 10, axis=1)])
     for stream, row in zip(streams, made, strict=True):
         alone = Resampler(*rates).push(stream)

@@ -36,7 +36,7 @@ def act(world, phone, requests, chance):
     phone.inbox.clear()
     match chance.randrange(10):
         case 0:
-            phone.kinds = chance.choice(["0 101", "9 8", "8 101"])
+            phone.payload_types = chance.choice(["0 101", "9 8", "8 101"])
             phone.invite(chance.choice(["201", "201", "600"]), body=body)
         case 1 | 2 | 3:
             phone.request(chance.choice(_METHODS), body)
@@ -78,6 +78,6 @@ def test_nothing_stops_the_gateway_and_nothing_is_left_behind(world, seed):
     world.run(0.02)
     for phone in world.phones:
         phone.inbox.clear()
-        phone.kinds = "0"
+        phone.payload_types = "0"
     world.assert_nothing_lingers()
     world.call()

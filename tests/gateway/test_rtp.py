@@ -20,12 +20,12 @@ def receive(ticks, quiet=False):
     """The samples and the keys that come of these packets, a list for each 20 ms."""
     keys, frames = [], []
     receiver = gateway_rtp.Receiver(DtmfReader(keys.append))
-    receiver.kinds = {0: "PCMU", 9: "G722", 101: "telephone-event"}
+    receiver.payload_types = {0: "PCMU", 9: "G722", 101: "telephone-event"}
     for tick, packets in enumerate([*ticks, *[[]] * 20]):
         for packet in filter(None, map(gateway_rtp.parse, packets)):
             receiver.receive(packet)
         if tick % 2:
-            frames.append(receiver.inlet.read(quiet))
+            frames.append(receiver.buffer.read(quiet))
     return frames, "".join(keys)
 
 

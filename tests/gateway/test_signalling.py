@@ -191,7 +191,7 @@ def test_a_call_on_hold_lasts_until_the_peer_forgets_it(world):
 
 def test_a_reinvite_moves_the_audio_and_a_bad_one_changes_nothing(world):
     world.call()
-    world.a.media, world.a.kinds = Address("192.0.2.99", 5000), "8"
+    world.a.media, world.a.payload_types = Address("192.0.2.99", 5000), "8"
     world.a.request("INVITE", world.a.sdp())
     assert "RTP/AVP 8\r\n" in world.a.expect(200).body
     world.a.request("ACK")

@@ -4,17 +4,24 @@ Each file is a list of cases with a `name`, an `input` and the `expected` result
 """
 
 import dataclasses
+import itertools
 import json
 import random
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgpack
+import numpy as np
+
 from contextcodec.streaming.call.dtx import Detector, Suppressor
 from contextcodec.streaming.call.jitter import JitterBuffer
+from contextcodec.streaming.call.mixer import Mixer
 from contextcodec.streaming.call.profiles import ProfileChooser
+from contextcodec.streaming.call.rejoin import rejoin_wait_s
 from contextcodec.streaming.call.talkspurts import Packer, Speech, to_voice
+from contextcodec.streaming.codec.engine import DecoderBank
 from contextcodec.streaming.codec.packing import LOST, RATE_SHIFT, Layout
-from contextcodec.streaming.protocol import serialise
+from contextcodec.streaming.protocol import parse, serialise
 
 FOLDER = Path(__file__).parent
 BITRATES = [500, 1000]
@@ -80,7 +87,40 @@ def run_profiles(given):
     return [[chooser.observe(*ping).name, chooser.padding, chooser.hurried] for ping in given]
 
 
-RUNNERS = {"voice": run_voice, "sending": run_sending, "jitter": run_jitter, "profiles": run_profiles}
+class _Decoders(DecoderBank):
+    """A frame decodes to a constant: its value in hundredths."""
+
+    def __init__(self):
+        self.layout = SimpleNamespace(bitrates=BITRATES)
+        self.open = self.close = self.seek = self.copy = lambda *_: 0
+
+    def step(self, _rows, frames):
+        return np.repeat(np.maximum(frames, 0)[:, None] / 100, 640, axis=1).astype(np.float32)
+
+
+def run_mixing(given):
+    """A room's messages, each given just before its tick, to each tick's last sample in hundredths."""
+    mixer, messages, heard = Mixer(_Decoders()), list(given["messages"]), []
+    mixer._batched = False  # As in the terminal and the page. A batch guesses which frames are pauses.
+    for tick in range(given["ticks"]):
+        while messages and messages[0][0] <= tick:
+            fields = dict(messages.pop(0)[1])
+            if fields["type"] == "voice":
+                del fields["type"]
+                mixer.seats.receive((fields.pop("seat"), _speech(fields)))
+            else:
+                mixer.seats.receive(parse(msgpack.packb(fields)))
+        heard.append(round(100 * float(mixer.tick()[-1])))
+    return {"heard": heard, "seats": sorted(mixer.callers), "played": mixer.counts["played"]}
+
+
+def run_rejoining(given):
+    """[close code, seconds since the room was lost, chance] for each failure, to the wait or None."""
+    return [rejoin_wait_s(*failure) for failure in given]
+
+
+RUNNERS = {"mixing": run_mixing, "rejoining": run_rejoining}
+RUNNERS |= {"voice": run_voice, "sending": run_sending, "jitter": run_jitter, "profiles": run_profiles}
 
 
 def _voice_cases(chance):
@@ -174,8 +214,42 @@ def _profile_cases(_chance):
     yield "a queue, silence, calm and the queue again", queue + [[100, False]] * 20 + ([[100, True]] * 20 + queue) * 2
 
 
+def _mixing_cases(_chance):
+    def caller(tick, seat, session="a", muted=False):
+        return [[tick, {"type": "caller", "seat": seat, "session": session, "name": "", "muted": muted}]]
+
+    def left(tick, seat):
+        return [[tick, {"type": "left", "seat": seat}]]
+
+    def talk(tick, seat, value, count=20, pace=16, last=True):
+        """It ends in a block of silence, so that its comfort noise, which is random, is silence too."""
+        frames, starts = [value] * (count - 4) + [0] * 4, range(0, count, 4)
+        runs = [Speech(at, 1000, tuple(frames[at : at + 4]), last=last and at == count - 4) for at in starts]
+        return [[tick + pace * at, {"type": "voice", "seat": seat, **_plain(run)}] for at, run in enumerate(runs)]
+
+    joined = [[40, {"type": "joined", "version": 1, "session": "b", "seat": 7}]]
+    crowd = [caller(at, 0, str(at)) + talk(at, 0, at + 1, pace=0) for at in range(12)]
+    for name, *parts in (
+        ("two talkers are summed", caller(0, 0), caller(0, 1), talk(1, 0, 10), talk(30, 1, 25)),
+        ("a loud sum is rounded off", caller(0, 0), caller(0, 1), talk(1, 0, 55), talk(30, 1, 40)),
+        ("an empty seat is not heard", talk(1, 3, 10), caller(0, 1), left(0, 1), talk(1, 1, 10)),
+        ("a change of mute keeps the stream", caller(0, 0), talk(1, 0, 10), caller(30, 0, muted=True)),
+        ("a leaver is played out", caller(0, 0), talk(1, 0, 10, 60, pace=0, last=False), left(2, 0)),
+        ("a seat is taken again", caller(0, 0), talk(1, 0, 10, pace=0), caller(2, 0, "b"), talk(3, 0, 30)),
+        ("joining again voids the seats", caller(0, 0), talk(1, 0, 10, pace=0), joined, talk(41, 0, 30)),
+        ("of too many leavers the first go", *crowd),
+    ):
+        yield name, {"ticks": 420, "messages": sorted(itertools.chain(*parts), key=lambda message: message[0])}
+
+
+def _rejoining_cases(_chance):
+    yield "every close code", [[code, 0, 0.5] for code in (*range(1000, 1016), 3000, *range(4000, 4014), 4999)]
+    yield "eager, and then patient", [[1006, down_s, chance] for down_s in (0, 29, 30, 600) for chance in (0, 1)]
+
+
 def main():
     makers = {"voice": _voice_cases, "sending": _sending_cases, "jitter": _jitter_cases, "profiles": _profile_cases}
+    makers |= {"mixing": _mixing_cases, "rejoining": _rejoining_cases}
     for kind, make in makers.items():
         cases = [
             {"name": name, "input": given, "expected": RUNNERS[kind](given)} for name, given in make(random.Random(1))

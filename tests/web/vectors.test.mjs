@@ -4,12 +4,14 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
-import { JitterBuffer } from "../../client/web/core/jitter.js";
+import { Detector, Suppressor } from "../../client/web/core/dtx.js";
 import { hex } from "../../client/web/core/invite.js";
+import { JitterBuffer } from "../../client/web/core/jitter.js";
+import { Mixer } from "../../client/web/core/mixer.js";
 import { Layout } from "../../client/web/core/packing.js";
 import { ProfileChooser } from "../../client/web/core/profiles.js";
 import { parse, serialise } from "../../client/web/core/protocol.js";
-import { Detector, Suppressor } from "../../client/web/core/dtx.js";
+import { rejoinWaitS } from "../../client/web/core/rejoin.js";
 import { Packer } from "../../client/web/core/talkspurts.js";
 
 const runners = {
@@ -48,6 +50,18 @@ const runners = {
     const { played, concealed, late, shed, delayMs } = buffer;
     return { output, decoded, played, concealed, late, shed, delay_ms: delayMs };
   },
+
+  async mixing({ ticks, messages }) {
+    const decoder = { copy: () => decoder, decode: (frame) => new Float32Array(640).fill(Math.max(Number(frame), 0) / 100) };
+    const [mixer, heard] = [new Mixer(() => decoder), []];
+    for (let tick = 0; tick < ticks; tick++) {
+      while (messages[0]?.[0] <= tick) mixer.receive(messages.shift()[1]);
+      heard.push(Math.round(100 * (await mixer.tick()).at(-1)) || 0);
+    }
+    return { heard, seats: [...mixer.callers.keys()].sort(), played: mixer.counts.played };
+  },
+
+  rejoining: (failures) => failures.map((failure) => rejoinWaitS(...failure)),
 
   profiles(pings) {
     const chooser = new ProfileChooser();

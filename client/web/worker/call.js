@@ -1,9 +1,10 @@
 import { SAMPLE_RATE } from "../core/clock.js";
 import { EchoWatch } from "../core/echo.js";
+import { Mixer } from "../core/mixer.js";
 import { PROFILES } from "../core/profiles.js";
 import { keepRecent } from "../core/recent.js";
 import { Connection } from "./connection.js";
-import { Mixer } from "./mixer.js";
+import { Decoder } from "./codec.js";
 import { Sender } from "./sender.js";
 
 const REMEMBERED_REPORTS = 125; // Ten seconds.
@@ -15,7 +16,7 @@ export class Call {
   #tell;
   #token;
   #settings;
-  #talker;
+  #sender;
   #mixer;
   #connection;
   #echo = null;
@@ -24,8 +25,8 @@ export class Call {
 
   constructor(codec, tell, { link, token, settings, watch }) {
     [this.#codec, this.#tell, this.#token, this.#settings] = [codec, tell, token, settings];
-    this.#talker = new Sender(codec);
-    this.#mixer = new Mixer(codec);
+    this.#sender = new Sender(codec);
+    this.#mixer = new Mixer(() => new Decoder(codec));
     this.watchForEcho(watch);
     this.#connection = new Connection(link, codec.layout, this);
     this.#announced = this.#status;
@@ -93,7 +94,7 @@ export class Call {
     }
     const { open, bitrate } = this.#settings;
     const terms = { open: open && !this.#held, bitrate, packetFrames: this.#profile.frames };
-    for (const packet of await this.#talker.push(samples, terms)) {
+    for (const packet of await this.#sender.push(samples, terms)) {
       this.#connection.sendVoice(packet);
     }
   }
@@ -112,7 +113,7 @@ export class Call {
     this.#tell("call", {
       state: state === "joined" && this.#held ? "testing" : state,
       callId,
-      speaking: this.#talker.talking && this.#settings.open,
+      speaking: this.#sender.talking && this.#settings.open,
       people: callers.map(({ name, muted, playout }) => ({ name, muted, speaking: playout.buffer.talking })),
       profile: this.#profile.name,
       sent: { bytes: sent.bytes, bitsPerSecond: sent.bitsPerSecond(now) },
@@ -127,7 +128,7 @@ export class Call {
   }
 
   end() {
-    for (const packet of this.#talker.flush()) this.#connection.sendVoice(packet);
+    for (const packet of this.#sender.flush()) this.#connection.sendVoice(packet);
     this.#connection.close();
   }
 

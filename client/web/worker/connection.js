@@ -3,13 +3,13 @@
 import { randomId, socketUrl } from "../core/invite.js";
 import { ProfileChooser } from "../core/profiles.js";
 import { parse, serialise, VERSION } from "../core/protocol.js";
+import { rejoinWaitS } from "../core/rejoin.js";
 import { Traffic } from "../core/traffic.js";
 
 const [PING_MS, OVERDUE_MS, SILENT_MS] = [2000, 4000, 10_000];
 const OPENING_MS = 30_000; // A TLS handshake alone takes 6 s at 9.6 kbit/s.
-const [EAGER_MS, EAGER_WAIT_MS, PATIENT_WAIT_MS] = [30_000, 500, 4000];
-const [BUSY, BAD_MESSAGE, TIMEOUT, REPLACED, OVER_LIMIT] = [1013, 4005, 4006, 4009, 4011];
-const FINAL = { 4001: "outdated", 4002: "outdated", 4003: "token", 4007: "full", 4009: "replaced", 4010: "expired" };
+const [RESTART, BUSY, BAD_MESSAGE, TIMEOUT, REPLACED, OVER_LIMIT] = [1012, 1013, 4005, 4006, 4009, 4011];
+const FAULTS = { 4001: "outdated", 4002: "outdated", 4003: "token", 4007: "full", 4009: "replaced", 4010: "expired" };
 
 /**
  * `owner` has `terms()` for each join, `figures()` for each ping, `receive(message)` and `fail(kind, reason)`.
@@ -145,19 +145,20 @@ export class Connection {
       if (code !== REPLACED || !this.#joining) this.state = "lost";
       return;
     }
-    const passing = (code >= 1001 && code <= BUSY) || code === TIMEOUT || (code === OVER_LIMIT && this.callId !== null);
-    if (!passing && !this.#joined) return this.#owner.fail(FINAL[code] ?? "refused", reason);
+    if (code === OVER_LIMIT && this.callId === null) return this.#owner.fail("refused", reason);
     if (!this.#joined) {
       const down = this.callId === null ? "unreachable" : "lost";
       this.state = [BUSY, OVER_LIMIT].includes(code) ? "busy" : down;
     }
-    this.#retry(!line.opened);
+    this.#retry(!line.opened, code, reason);
   }
 
-  #retry(probeFirst) {
-    const eager = this.#joined || performance.now() - this.#downSince < EAGER_MS;
-    const waitMs = (eager ? EAGER_WAIT_MS : PATIENT_WAIT_MS) * (0.5 + Math.random());
-    this.#retryTimer = setTimeout(() => (probeFirst ? this.#probe() : this.#open()), waitMs);
+  /** While a move fails, the old socket carries the call, and no refusal ends it. */
+  #retry(probeFirst, code = RESTART, reason = "") {
+    const downS = (performance.now() - this.#downSince) / 1000;
+    const waitS = this.#joined ? rejoinWaitS(RESTART, 0, Math.random()) : rejoinWaitS(code, downS, Math.random());
+    if (waitS === null) return this.#owner.fail(FAULTS[code] ?? "refused", reason);
+    this.#retryTimer = setTimeout(() => (probeFirst ? this.#probe() : this.#open()), 1000 * waitS);
   }
 
   /**

@@ -100,7 +100,7 @@ def test_a_file_goes_on_from_where_its_call_was_stopped(server, tmp_path):
 def test_loss_is_the_share_of_frames_that_were_not_heard():
     counts = Counter(played=2532, concealed=109, late=40, shed=359)
     call = SimpleNamespace(
-        talker=SimpleNamespace(muted=True, bitrate=1000),
+        sender=SimpleNamespace(muted=True, bitrate=1000),
         mixer=SimpleNamespace(counts=counts, callers={}, delay_ms=0),
         connection=SimpleNamespace(joined=True, wire_bytes=(0, 0), profile=PROFILES[0], round_trip_ms=1),
         fixed_profile=None,

@@ -1,23 +1,23 @@
-import { SAMPLE_RATE, TICK_SAMPLES } from "../core/clock.js";
-import { mix, Playout } from "../core/playout.js";
-import { Decoder } from "./codec.js";
+// Everyone whom a listener hears, as in streaming/call/mixer.py and seats.py.
+
+import { SAMPLE_RATE, TICK_SAMPLES } from "./clock.js";
+import { mix, Playout } from "./playout.js";
 
 const FAREWELL_TICKS = (3 * SAMPLE_RATE) / TICK_SAMPLES; // Someone who has left may still have words in the buffer.
 const MAX_LEAVING = 8;
 const MAX_WAITING_PACKETS = 512;
 
-/** The other callers, and their mix. */
 export class Mixer {
   /** By seat. */
   callers = new Map();
   /** Frames, of all talkers so far. Those that overflow while no sound is being played are shed. */
   counts = { played: 0, concealed: 0, late: 0, shed: 0 };
-  #codec;
+  #newDecoder;
   #leaving = [];
   #waiting = [];
 
-  constructor(codec) {
-    this.#codec = codec;
+  constructor(newDecoder) {
+    this.#newDecoder = newDecoder;
   }
 
   get quiet() {
@@ -43,7 +43,7 @@ export class Mixer {
     } else if (type === "caller") {
       this.#dismiss(seat);
       const { session, name, muted } = fields;
-      this.callers.set(seat, { seat, session, name, muted, playout: new Playout(new Decoder(this.#codec)) });
+      this.callers.set(seat, { seat, session, name, muted, playout: new Playout(this.#newDecoder()) });
     } else if (type === "left") {
       this.#dismiss(seat);
     } else if (type === "joined") {
