@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-QUICK := tests/streaming tests/server tests/gateway tests/client tests/release/test_notes.py
+IN_REAL_TIME := tests/client/terminal tests/server/admission/test_token.py tests/server/monitoring/test_logs.py
+QUICK := tests/streaming tests/server tests/gateway tests/client tests/release/test_notes.py $(IN_REAL_TIME:%=--ignore %)
 
 .PHONY: demo test test-quick lint
 
@@ -10,9 +11,9 @@ demo: .venv/base
 test: .venv/everything
 	$(BIN)/pytest $(ARGS)
 
-# No torch, no browser and no other program. It leaves out what is marked slow, or runs in real time.
+# No torch, no download and no other program: a test that needs one has a skipif mark.
 test-quick: .venv/quick
-	$(BIN)/pytest -q -m "not slow" $(QUICK) $(ARGS)
+	$(BIN)/pytest -q -m "not skipif" -k "not sac" $(QUICK) $(ARGS)
 
 lint: .venv/everything
 	$(BIN)/ruff check .
