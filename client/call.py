@@ -20,7 +20,7 @@ class Call:
 
     def __init__(
         self,
-        link: Invite,
+        invite: Invite,
         bundle: Bundle,
         name: str = "",
         bitrate: int | None = None,
@@ -32,11 +32,11 @@ class Call:
             raise CodecError("the name is not valid text: check the terminal's encoding")
         check_for_calls(bundle.manifest)
         self.sender, self.mixer = Sender(bundle, choose_bitrate(bundle.manifest.bitrates, bitrate)), Mixer(bundle)
-        self.connection = Connection(link, bundle.manifest, name, self._on_event, self.mixer)
+        self.connection = Connection(invite, bundle.manifest, name, self._on_event, self.mixer)
         self.fixed_profile: Profile | None = None
         self.started = asyncio.Event()
         """Set on first joining."""
-        self._link, self._on_news, self._down = link, on_news, False
+        self._invite, self._on_news, self._down = invite, on_news, False
 
     def capture(self, audio: Audio) -> None:
         for packet in self.sender.push(audio, self.connection.profile.frames):
@@ -75,7 +75,7 @@ class Call:
     def _on_joined(self, joined: Joined) -> None:
         first = not self.started.is_set()
         self._on_news(f"{'Joined' if first else 'Rejoined'} the room as call {joined.call}.")
-        if first and self._link.room != ECHO and joined.key != self._link.key:
-            self._on_news(f"Share this link: {dataclasses.replace(self._link, key=joined.key).page}")
+        if first and self._invite.room != ECHO and joined.key != self._invite.key:
+            self._on_news(f"Share this link: {dataclasses.replace(self._invite, key=joined.key).page}")
         self._down = False
         self.started.set()

@@ -59,7 +59,7 @@ class Listener(Protocol):
 
 
 @dataclass
-class _Line:
+class _Socket:
     """One socket. During a move there are two."""
 
     channel: Channel
@@ -74,7 +74,7 @@ class _Line:
 class Connection:
     def __init__(
         self,
-        link: Invite,
+        invite: Invite,
         manifest: Manifest,
         name: str,
         on_event: Callable[[Event], None],
@@ -82,12 +82,12 @@ class Connection:
     ) -> None:
         self.frames_skipped = 0
         """Frames that were not sent, since the link was down or far behind."""
-        self._link, self._manifest, self._name = link, manifest, name
+        self._invite, self._manifest, self._name = invite, manifest, name
         self._on_event, self._listener = on_event, listener
         self._layout, self._chooser = Layout(manifest), ProfileChooser()
-        self._caller, self._key = secrets.token_hex(8), link.key
+        self._caller, self._key = secrets.token_hex(8), invite.key
         self._fixed: Profile | None = None
-        self._line: _Line | None = None
+        self._socket: _Socket | None = None
         self._packets: list[Speech] = []
         self._reported: Counter[str] = Counter()
         self._past_sent = self._past_received = 0
@@ -96,7 +96,7 @@ class Connection:
 
     @property
     def joined(self) -> bool:
-        return self._line is not None
+        return self._socket is not None
 
     @property
     def profile(self) -> Profile:
@@ -109,7 +109,7 @@ class Connection:
     @property
     def wire_bytes(self) -> tuple[int, int]:
         """Sent and received over the whole call."""
-        channel = self._line.channel if self._line else None
+        channel = self._socket.channel if self._socket else None
         sent, received = (channel.bytes_sent, channel.bytes_received) if channel else (0, 0)
         return self._past_sent + sent, self._past_received + received
 
@@ -120,7 +120,7 @@ class Connection:
 
     def send(self, speech: Speech) -> None:
         """Never waits. Speech that could only arrive stale is skipped."""
-        behind = self._line and self._line.pinged and time.monotonic() - self._line.pinged[1] > OVERDUE_S
+        behind = self._socket and self._socket.pinged and time.monotonic() - self._socket.pinged[1] > OVERDUE_S
         if not self.joined or behind or len(self._packets) >= _MAX_WAITING_PACKETS:
             self.frames_skipped += len(speech.frames)
         else:
@@ -134,21 +134,21 @@ class Connection:
 
     async def run(self) -> None:
         """Stay in the room until `end`. A refusal raises, and so does a server that was never reached."""
-        visits: list[asyncio.Task[SessionError]] = []
+        attempts: list[asyncio.Task[SessionError]] = []
         try:
             while not self._ending:
                 moved: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-                visit = asyncio.create_task(self._visit(moved))
-                visits = [*(earlier for earlier in visits if not earlier.done()), visit]
-                await asyncio.wait((visit, moved), return_when=asyncio.FIRST_COMPLETED)
-                # After a request to move, the old visit goes on until a new one has joined, however it ends.
+                attempt = asyncio.create_task(self._attempt(moved))
+                attempts = [*(earlier for earlier in attempts if not earlier.done()), attempt]
+                await asyncio.wait((attempt, moved), return_when=asyncio.FIRST_COMPLETED)
+                # After a request to move, the old attempt goes on until a new one has joined, however it ends.
                 if not moved.done():
-                    await self._recover(visit.result())
-            await asyncio.gather(*visits)
+                    await self._recover(attempt.result())
+            await asyncio.gather(*attempts)
         finally:
-            for visit in visits:
-                visit.cancel()
-            await asyncio.gather(*visits, return_exceptions=True)
+            for attempt in attempts:
+                attempt.cancel()
+            await asyncio.gather(*attempts, return_exceptions=True)
 
     async def _recover(self, error: SessionError) -> None:
         if self._ending:
@@ -161,38 +161,38 @@ class Connection:
             self._on_event(error)
         await asyncio.sleep(wait_s)
 
-    async def _visit(self, moved: asyncio.Future[None]) -> SessionError:
+    async def _attempt(self, moved: asyncio.Future[None]) -> SessionError:
         """The life of one socket. Returns what ended it."""
         try:
-            async with open_channel(self._link.socket, _OPEN_TIMEOUT_S) as channel:
-                line, settings = _Line(channel, moved), Update(self.profile.name, self._muted)
+            async with open_channel(self._invite.socket, _OPEN_TIMEOUT_S) as channel:
+                socket, settings = _Socket(channel, moved), Update(self.profile.name, self._muted)
                 joined = await self._join(channel, settings)
-                self._use(line)
+                self._use(socket)
                 try:
                     self._on_event(joined)
-                    await together(self._read(line), self._write(line, settings), self._beat(line))
+                    await together(self._read(socket), self._write(socket, settings), self._beat(socket))
                 finally:
-                    if self._line is line:
+                    if self._socket is socket:
                         self._use(None)
         except SessionError as error:
             return error
         raise AssertionError("reading ends only in an error")
 
-    def _use(self, line: _Line | None) -> None:
-        self._wake()  # An old line that is still open now says goodbye.
+    def _use(self, socket: _Socket | None) -> None:
+        self._wake()  # An old socket that is still open now says goodbye.
         self._past_sent, self._past_received = self.wire_bytes
-        self._line = line
-        if line is None:
+        self._socket = socket
+        if socket is None:
             self.frames_skipped += sum(len(speech.frames) for speech in self._packets)
             self._packets, self._lost_at = [], time.monotonic()
 
     def _wake(self) -> None:
-        if self._line:
-            self._line.wake.set()
+        if self._socket:
+            self._socket.wake.set()
 
     async def _join(self, channel: Channel, settings: Update) -> Joined:
-        who = self._link.room, self._caller, self._name
-        token = self._link.token or channel.local_token()
+        who = self._invite.room, self._caller, self._name
+        token = self._invite.token or channel.local_token()
         await channel.send(Join(VERSION, self._manifest.id, *who, settings.profile, settings.muted, token, self._key))
         joined = await channel.receive()
         if not isinstance(joined, Joined):
@@ -201,10 +201,10 @@ class Connection:
         self._key, self._has_joined = joined.ticket or self._key, True
         return joined
 
-    async def _read(self, line: _Line) -> NoReturn:
+    async def _read(self, socket: _Socket) -> NoReturn:
         while True:
-            message = await line.channel.receive()
-            if self._line is not line:
+            message = await socket.channel.receive()
+            if self._socket is not socket:
                 continue  # Its seats are those of the room that was left.
             if isinstance(message, Voice):
                 self._busy = True
@@ -212,33 +212,33 @@ class Connection:
             elif isinstance(message, Caller | Left) and 0 <= message.seat < SEATS:
                 self._on_event(message)
             elif isinstance(message, Move):
-                if not line.moved.done():
-                    line.moved.set_result(None)
-            elif isinstance(message, Pong) and line.pinged and message.number == line.pinged[0]:
-                self._chooser.observe(1000 * (time.monotonic() - line.pinged[1]), self._busy)
-                line.pinged, self._busy = None, False
-                line.answered.set()
-                line.wake.set()
+                if not socket.moved.done():
+                    socket.moved.set_result(None)
+            elif isinstance(message, Pong) and socket.pinged and message.number == socket.pinged[0]:
+                self._chooser.observe(1000 * (time.monotonic() - socket.pinged[1]), self._busy)
+                socket.pinged, self._busy = None, False
+                socket.answered.set()
+                socket.wake.set()
 
-    async def _write(self, line: _Line, told: Update) -> None:
-        while self._line is line and (self._packets or not self._ending):
+    async def _write(self, socket: _Socket, told: Update) -> None:
+        while self._socket is socket and (self._packets or not self._ending):
             if (settings := Update(self.profile.name, self._muted)) != told:
-                await line.channel.send(told := settings)
+                await socket.channel.send(told := settings)
             elif self._packets:
                 self._busy = True
-                await line.channel.send(to_voice(self._packets.pop(0), 0, self._layout))
+                await socket.channel.send(to_voice(self._packets.pop(0), 0, self._layout))
             else:
-                line.wake.clear()
-                await line.wake.wait()
-        await line.channel.send(End())
+                socket.wake.clear()
+                await socket.wake.wait()
+        await socket.channel.send(End())
 
-    async def _beat(self, line: _Line) -> None:
+    async def _beat(self, socket: _Socket) -> None:
         numbers = itertools.cycle(range(128))  # Up to 127, msgpack needs one byte.
-        while self._line is line:
-            line.answered.clear()
-            number, sent = line.pinged = next(numbers), time.monotonic()
-            await line.channel.send(Ping(number, self._report(), bytes(self._chooser.padding)))
-            await line.answered.wait()
+        while self._socket is socket:
+            socket.answered.clear()
+            number, sent = socket.pinged = next(numbers), time.monotonic()
+            await socket.channel.send(Ping(number, self._report(), bytes(self._chooser.padding)))
+            await socket.answered.wait()
             if not self._chooser.hurried:
                 await asyncio.sleep(sent + PING_S - time.monotonic())
 

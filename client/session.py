@@ -126,9 +126,9 @@ async def connect(
     """
     if mode not in tuple(Mode):
         raise CodecError(f"the mode must be one of {', '.join(Mode)}, not {mode!r}")
-    link = parse_invite(url)
-    async with open_channel(link.endpoint(mode), timeout_s) as channel:
-        session, token = Session(channel), token or link.token or channel.local_token()
+    invite = parse_invite(url)
+    async with open_channel(invite.endpoint(mode), timeout_s) as channel:
+        session, token = Session(channel), token or invite.token or channel.local_token()
         await session._greet(Hello(VERSION, model_id, bitrate, sample_rate, frames_per_packet, first_frame, token))
         yield session
 

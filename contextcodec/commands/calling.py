@@ -39,8 +39,8 @@ def call(
 
     if profile not in (_AUTO, *BY_NAME):
         raise CodecError(f"the profile must be one of {_AUTO}, {', '.join(BY_NAME)}, not {profile!r}")
-    ends, link, bundle = Ends(source, target, input_device, output_device), parse_invite(url), find_bundle(model)
-    link = dataclasses.replace(link, token=link.token or token, room=ECHO if echo else link.room)
-    conversation = Call(link, bundle, name, bitrate, say)
+    ends, invite, bundle = Ends(source, target, input_device, output_device), parse_invite(url), find_bundle(model)
+    invite = dataclasses.replace(invite, token=invite.token or token, room=ECHO if echo else invite.room)
+    conversation = Call(invite, bundle, name, bitrate, say)
     conversation.set_profile(BY_NAME.get(profile))
     asyncio.run(run_call(conversation, ends, bundle.manifest.bitrates, seconds, push_to_talk))

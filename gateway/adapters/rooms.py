@@ -27,7 +27,7 @@ class RoomLeg(Leg):
     def __init__(
         self, room: config.Room, manifest: Manifest, spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
     ) -> None:
-        self._link = replace(room.link, token=room.token or room.link.token)
+        self._invite = replace(room.link, token=room.token or room.link.token)
         self._manifest, self._spawn = manifest, spawn
         self._seats = Seats(self)
         self._task: asyncio.Task[None] | None = None
@@ -40,7 +40,7 @@ class RoomLeg(Leg):
     def take(self, signal: Signal) -> None:
         if isinstance(signal, Dial):
             name = (signal.name or signal.caller or "Phone")[:MAX_NAME_LENGTH]
-            self._connection = Connection(self._link, self._manifest, name, self._on_event)
+            self._connection = Connection(self._invite, self._manifest, name, self._on_event)
             self._task = self._spawn(self._run())
             self.tell(Ringing())
 
@@ -62,7 +62,7 @@ class RoomLeg(Leg):
         try:
             await self._connection.run()
         except SessionError as error:
-            logger.warning("cannot enter a room on %s: %s", self._link.server, error)
+            logger.warning("cannot enter a room on %s: %s", self._invite.server, error)
         finally:
             self.tell(signals.ROOM_DOWN)
 

@@ -1,4 +1,4 @@
-"""A call's link: `https://HOST/#room=ID&key=KEY`. Whoever has it may enter, so no request's address has it."""
+"""An invite: `https://HOST/#room=ID&key=KEY`. Whoever has it may enter, so no request's address has it."""
 
 import re
 import secrets
