@@ -6,12 +6,11 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 
 import uvicorn
-from fastapi import FastAPI, Response
-from fastapi.responses import PlainTextResponse
+from fastapi import FastAPI
 
 from contextcodec.gateway.addresses import Address
 from contextcodec.server.admission.auth import Auth
-from contextcodec.server.monitoring.dashboard.routes import Dashboard
+from contextcodec.server.monitoring.dashboard.routes import Dashboard, add_probes
 from contextcodec.server.monitoring.monitor import Monitor
 from contextcodec.server.settings import Settings
 
@@ -28,15 +27,7 @@ async def status_pages(
 ) -> AsyncIterator[None]:
     app = FastAPI(title="contextcodec gateway", openapi_url=None)
     dashboard = Dashboard(app, monitor, Auth(Settings(secret, address.host)), state)
-
-    @app.get("/healthz")
-    async def health() -> Response:
-        return PlainTextResponse("ok\n")
-
-    @app.get("/readyz")
-    async def readiness() -> Response:
-        return PlainTextResponse(f"{state()}\n", 200 if state() == "ready" else 503)
-
+    add_probes(app, state)
     options = uvicorn.Config(
         app, ws="none", lifespan="off", proxy_headers=False, server_header=False, log_config=None, log_level="warning"
     )

@@ -4,80 +4,32 @@ import asyncio
 import signal
 import socket
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from types import FrameType
-from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from contextcodec.server.admission.limits import allow_sockets
 from contextcodec.server.app import create_app
 from contextcodec.server.settings import Settings
 from contextcodec.server.transport.congestion import prefer_reno
-from contextcodec.server.transport.websocket import Wire
+from contextcodec.server.transport.http import Http, time_requests
+from contextcodec.server.transport.websocket import WebSocket
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.protocol import MAX_MESSAGE_BYTES
 
 _UNREAD_TIMEOUT_MS = 120_000
-
-
-class _Http(H11Protocol):
-    """uvicorn by itself waits for ever for a request that is never begun, or never finished."""
-
-    def __init__(self, patience_s: float, **options: Any) -> None:
-        super().__init__(**options)
-        self._patience_s = patience_s
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.loop.call_later(self._patience_s, self._expire, self.cycle)
-
-    def on_response_complete(self) -> None:
-        self.loop.call_later(self._patience_s, self._expire, self.cycle)
-        super().on_response_complete()
-
-    def _expire(self, last_request: object) -> None:
-        if self.cycle is last_request and self in self.connections:  # A WebSocket has left `connections`.
-            self.transport.close()
-
-
-class _Uvicorn(uvicorn.Server):
-    """The first SIGTERM drains. A second, or SIGINT, is left to uvicorn, which closes every socket at once."""
-
-    def __init__(self, config: uvicorn.Config, drain: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        super().__init__(config)
-        self._drain, self._terminated = drain, False
-        self._draining: asyncio.Task[None] | None = None
-
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        if sig == signal.SIGTERM and not self._terminated:
-            self._terminated = True
-        else:
-            super().handle_exit(sig, frame)
-
-    async def on_tick(self, counter: int) -> bool:
-        if self._terminated and not self._draining:
-            self._draining = asyncio.create_task(self._drain())
-        return await super().on_tick(counter) or bool(self._draining and self._draining.done())
 
 
 class Server:
     """A server whose socket already listens, so a client may connect before `run` is under way."""
 
     def __init__(self, settings: Settings) -> None:
-        app = create_app(settings)
+        app = create_app(settings, self._on_start)
         config = uvicorn.Config(
-            app,
-            http=partial(_Http, settings.handshake_timeout_s),  # type: ignore[arg-type]
-            ws=partial(Wire, app.state.handshake_limiter),  # type: ignore[arg-type]
-            ws_max_size=MAX_MESSAGE_BYTES,
-            ws_per_message_deflate=False,  # It makes a frame of 5 bytes into 7.
-            # Pings keep proxies open. A pong can wait behind minutes of a file's audio, so none is demanded:
-            # the session's own idle limit finds a dead client.
-            ws_ping_timeout=None,
+            time_requests(app),
+            http=partial(Http, settings.handshake_timeout_s),  # type: ignore[arg-type]
+            ws=partial(WebSocket, app.state.handshake_limiter),  # type: ignore[arg-type]
             forwarded_allow_ips=list(settings.trusted_proxies),
             server_header=False,
             timeout_graceful_shutdown=3,
@@ -85,7 +37,7 @@ class Server:
             log_level="warning",
         )
         allow_sockets(settings.max_sessions + settings.max_callers + config.backlog)
-        self._uvicorn = _Uvicorn(config, app.state.drain)
+        self._uvicorn, self._drain = uvicorn.Server(config), app.state.drain
         ipv6 = ":" in settings.host
         host = f"[{settings.host}]" if ipv6 else settings.host
         try:
@@ -110,6 +62,21 @@ class Server:
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True
+
+    def drain(self) -> None:
+        """Let the calls of a running server leave, and then stop."""
+        asyncio.run_coroutine_threadsafe(self._drain(), self._loop).add_done_callback(lambda _: self.stop())
+
+    def _on_start(self) -> None:
+        """The first SIGTERM drains. A second, or SIGINT, is left to uvicorn, which closes every socket at once."""
+
+        def terminate(*_: object) -> None:
+            signal.signal(signal.SIGTERM, uvicorn_handler)
+            self.drain()
+
+        self._loop = asyncio.get_running_loop()
+        if threading.current_thread() is threading.main_thread():
+            uvicorn_handler = signal.signal(signal.SIGTERM, terminate)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Two servers behind one address. A plain TCP relay stands for the proxy."""
 
 import select
-import signal
 import socket
 import socketserver
 import threading
@@ -41,5 +40,5 @@ def replicas():
             old=old,
             new=second,
             switch=lambda: targets.append(second),
-            drain=lambda: first._uvicorn.handle_exit(signal.SIGTERM, None),
+            drain=first.drain,
         )

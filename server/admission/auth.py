@@ -1,24 +1,24 @@
-"""Who may use the server: anyone with the token, and a guest with a room's key."""
+"""Who may use the server: anyone with the token, and a guest with an invite's key."""
 
 import hmac
 import os
 import re
 import secrets
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.errors import CodecError
-
-if TYPE_CHECKING:
-    from starlette.requests import HTTPConnection
+from contextcodec.streaming.protocol import Close, Join, SessionError
 
 SECRET_VARIABLE = "CONTEXTCODEC_SECRET"
 MIN_SECRET_LENGTH = 16
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip")
 _KEY = re.compile("([0-9a-f]{1,12})-[0-9a-f]{32}")
+_TICKET_S = 24 * 3600
 
 
 def load_secret(path: Path) -> str:
@@ -42,7 +42,7 @@ def _make_secret(path: Path) -> None:
     draft.touch(mode=0o600, exist_ok=False)
     try:
         draft.write_text(secrets.token_urlsafe(32) + "\n")
-        # A link appears whole and never replaces, so replicas that start together all keep the first one's.
+        # A hard link appears whole and never replaces, so replicas that start together all keep the first one's.
         with suppress(FileExistsError):
             path.hardlink_to(draft)
     finally:
@@ -70,31 +70,52 @@ def key_expiry(secret: str, subject: str, key: str) -> int | None:
     return expires if hmac.compare_digest(key, make_key(secret, subject, expires)) else None
 
 
-def bearer(connection: "HTTPConnection") -> str | None:
-    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+def bearer(headers: Mapping[str, str]) -> str | None:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
     return token if scheme.lower() == "bearer" else None
 
 
-def is_forwarded(connection: "HTTPConnection") -> bool:
-    return any(header.startswith(_PROXY_HEADERS) for header in connection.headers)
+def is_forwarded(headers: Mapping[str, str]) -> bool:
+    return any(header.startswith(_PROXY_HEADERS) for header in headers)
 
 
 class Auth:
     def __init__(self, settings: Settings) -> None:
         self._token = access_token(settings.secret).encode()
-        self._trusts_own_machine = not settings.require_token
+        self._settings = settings
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
 
-    def admits(self, connection: "HTTPConnection", token: str | None) -> bool:
-        return self._is_local(connection) or hmac.compare_digest((token or "").encode(), self._token)
+    def admits(self, headers: Mapping[str, str], token: str | None) -> bool:
+        return self._is_local(headers) or hmac.compare_digest((token or "").encode(), self._token)
 
-    def accepts_origin(self, connection: "HTTPConnection") -> bool:
+    def check_token(self, headers: Mapping[str, str], token: str | None) -> None:
+        if not self.admits(headers, token):
+            reason = "the token is missing or wrong; run `contextcodec token` on the server"
+            raise SessionError(Close.UNAUTHORISED, reason)
+
+    def check_caller(self, headers: Mapping[str, str], join: Join) -> tuple[str, str]:
+        """Admit by the token, the invite's key or the caller's own ticket. Returns the key and the ticket to keep."""
+        secret, now, holder, key = self._settings.secret, time.time(), f"{join.room} {join.caller}", join.key or ""
+        invite_ends, ticket_ends = key_expiry(secret, join.room, key), key_expiry(secret, holder, key)
+        if invite_ends and invite_ends > now:
+            return key, make_key(secret, holder, invite_ends + _TICKET_S)
+        if ticket_ends and ticket_ends > now:
+            return "", key  # It is never renewed, or a guest could come back for ever.
+        if self.admits(headers, join.token):
+            ends = int(now) + self._settings.link_lifetime_s
+            return make_key(secret, join.room, ends), make_key(secret, holder, ends + _TICKET_S)
+        if invite_ends or ticket_ends:
+            raise SessionError(Close.EXPIRED, "this link has expired; ask for a new one")
+        raise SessionError(Close.UNAUTHORISED, "this room needs its whole link, or the server's token")
+
+    def check_origin(self, headers: Mapping[str, str]) -> None:
         """A browser lets any page open a WebSocket to any server, but names the page's origin."""
-        origin, host = connection.headers.get("origin"), connection.headers.get("host", "").lower()
-        return origin is None or origin.lower() in (f"http://{host}", f"https://{host}", *self._origins)
+        origin, host = headers.get("origin"), headers.get("host", "").lower()
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}", *self._origins):
+            raise SessionError(Close.FOREIGN_ORIGIN, "pages of this origin may not connect; see --allow-origin")
 
-    def _is_local(self, connection: "HTTPConnection") -> bool:
+    def _is_local(self, headers: Mapping[str, str]) -> bool:
         # A page whose own name was pointed at 127.0.0.1 passes the origin check, but still sends that name as Host.
-        host = connection.headers.get("host", "").lower()
+        host = headers.get("host", "").lower()
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        return self._trusts_own_machine and is_loopback(name) and not is_forwarded(connection)
+        return not self._settings.require_token and is_loopback(name) and not is_forwarded(headers)

@@ -1,4 +1,4 @@
-"""What one client may take: connections and rooms."""
+"""What clients may take: connections and rooms for each address, and handshakes in all."""
 
 import ipaddress
 import sys
@@ -6,11 +6,15 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from starlette.requests import HTTPConnection
-
 from contextcodec.server.admission.auth import is_forwarded
+from contextcodec.server.admission.load import busy
+from contextcodec.server.settings import Settings
+from contextcodec.server.transport.connection import Carrier, Connection
 from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.protocol import Close, SessionError
+
+MAX_HANDSHAKES = 256
+"""Connections that have yet to say hello. They have their own bound, so that they take no session's place."""
 
 
 def allow_sockets(count: int) -> None:
@@ -24,13 +28,12 @@ def allow_sockets(count: int) -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def client_of(connection: HTTPConnection) -> str | None:
+def client_of(carrier: Carrier) -> str | None:
     """The address that limits are counted by. A program on this machine has none, and no limit."""
-    host = connection.client.host if connection.client else ""
-    if is_loopback(host) and not is_forwarded(connection):
+    if is_loopback(carrier.address) and not is_forwarded(carrier.headers):
         return None
     try:
-        address = ipaddress.ip_address(host)
+        address = ipaddress.ip_address(carrier.address)
     except ValueError:
         return "unknown"  # A trusted proxy passed on something else.
     if isinstance(address, ipaddress.IPv6Address):
@@ -46,20 +49,33 @@ class Quota:
         self._limit, self._things = limit, things
         self._held: dict[str, Counter[str]] = {}
 
+    def hold(self, connection: Connection, thing: str) -> None:
+        """Until the connection ends."""
+        if (client := client_of(connection.carrier)) is not None:
+            held = self._held.setdefault(client, Counter())
+            if thing not in held and len(held) >= self._limit:
+                raise SessionError(Close.OVER_LIMIT, f"one address may have {self._limit} {self._things} at once")
+            held[thing] += 1
+            connection.held.callback(self._release, client, thing)
+
+    def _release(self, client: str, thing: str) -> None:
+        self._held[client] -= Counter([thing])
+        if not self._held[client]:
+            del self._held[client]
+
+
+class Limits:
+    def __init__(self, settings: Settings) -> None:
+        self.connections = Quota(settings.max_client_connections, "connections")
+        self.rooms = Quota(settings.max_client_rooms, "rooms")
+        self._handshakes = 0
+
     @contextmanager
-    def hold(self, client: str | None, thing: str) -> Iterator[None]:
-        if client is None:
-            yield
-            return
-        held = self._held.setdefault(client, Counter())
-        if thing not in held and len(held) >= self._limit:
-            raise SessionError(Close.OVER_LIMIT, f"one address may have {self._limit} {self._things} at once")
-        held[thing] += 1
+    def handshake(self) -> Iterator[None]:
+        if self._handshakes >= MAX_HANDSHAKES:
+            raise busy("too many clients are connecting")
+        self._handshakes += 1
         try:
             yield
         finally:
-            held[thing] -= 1
-            if not held[thing]:
-                del held[thing]
-            if not held:
-                del self._held[client]
+            self._handshakes -= 1

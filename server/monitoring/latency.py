@@ -1,4 +1,4 @@
-"""The stages of a frame's delay, and the spread of each: over the last seconds, and since the start."""
+"""The stages of a frame's delay, and a histogram of each: over the last seconds, and since the start."""
 
 import math
 from collections import deque
@@ -34,7 +34,7 @@ class Stage(StrEnum):
 
 def framing_ms(packet_frames: int, manifest: Manifest) -> int:
     """The time to fill a packet, and the codec's look-ahead."""
-    return 1000 * (packet_frames * manifest.frame_samples + manifest.lag_samples) // manifest.sample_rate
+    return packet_frames * manifest.frame_ms + manifest.lag_ms
 
 
 def combined_p99(stages: list[list[float]]) -> float:
@@ -42,7 +42,7 @@ def combined_p99(stages: list[list[float]]) -> float:
     return sum(p50 for p50, _, _ in stages) + math.hypot(*(p99 - p50 for p50, _, p99 in stages))
 
 
-class Spread:
+class Histogram:
     """Append seconds to `pending`. `fold` counts them all at once."""
 
     def __init__(self) -> None:

@@ -65,9 +65,9 @@ class _Collector(Collector):
         yield _counters("wire_bytes", "Messages, with estimated WebSocket, TCP and IP headers", "direction", wire)
         yield _counters("payload_bytes", "Frames and samples", "direction", payload | {"out": totals.payload_out})
         delays = HistogramMetricFamily("contextcodec_delay_seconds", "Delay at each stage", labels=["stage"])
-        for stage, spread in monitor.delays.items():
-            buckets = [(floatToGoString(bound), count) for bound, count in spread.buckets()]  # type: ignore[no-untyped-call]
-            delays.add_metric([stage.value], buckets, spread.sum)
+        for stage, histogram in monitor.delays.items():
+            buckets = [(floatToGoString(bound), count) for bound, count in histogram.buckets()]  # type: ignore[no-untyped-call]
+            delays.add_metric([stage.value], buckets, histogram.sum)
         yield delays
 
 

@@ -9,7 +9,7 @@ from typing import NoReturn
 import numpy as np
 
 from contextcodec.server.monitoring.call_stats import CallStats, Counts, Kind
-from contextcodec.server.monitoring.latency import DEADLINE_S, Spread, Stage
+from contextcodec.server.monitoring.latency import DEADLINE_S, Histogram, Stage
 from contextcodec.streaming.protocol import Close, Report
 
 _PULSE_S, _PULSES_A_FOLD = 0.02, 50
@@ -29,7 +29,7 @@ class Monitor:
         self.room_count: Callable[[], int] = lambda: 0
         self.calls: set[CallStats] = set()
         self.closes = Counter({reason.name.lower(): 0 for reason in Close} | {"moved": 0})
-        self.delays = {stage: Spread() for stage in Stage}
+        self.delays = {stage: Histogram() for stage in Stage}
         self.steps = self.frames_encoded = self.frames_decoded = self.frames_live = self.frames_overdue = 0
         self._steps: deque[tuple[float, float, Sequence[float]]] = deque(maxlen=_MAX_STEPS)
         self._past = Counts._make(0 for _ in Counts._fields)
@@ -108,8 +108,8 @@ class Monitor:
             self.frames_live += len(arrived)
             self.frames_overdue += int((ended - arrived > DEADLINE_S).sum())
         self.delays[Stage.FRAMING].pending += [record.framing_ms / 1000 for record in self.calls if record.framing_ms]
-        for spread in self.delays.values():
-            spread.fold()
+        for histogram in self.delays.values():
+            histogram.fold()
 
     async def run(self, folded: Callable[[], None]) -> NoReturn:
         """Fold each second, and meanwhile time the wait for the processor.

@@ -1,16 +1,18 @@
 """A caller's connection to a room. Nothing here waits for a socket, so no listener can hold a talker back."""
 
+import hashlib
 import time
+from functools import partial
 
-from fastapi import WebSocket
-
-from contextcodec.server.admission.handshake import Door, Pass, Visit
+from contextcodec.server.admission.handshake import Admission
 from contextcodec.server.admission.load import Load, busy
 from contextcodec.server.monitoring.call_stats import Kind
 from contextcodec.server.monitoring.latency import framing_ms
 from contextcodec.server.monitoring.monitor import Monitor
-from contextcodec.server.rooms.room import Member, Outbox, Room
+from contextcodec.server.rooms.replicas import Replicas
+from contextcodec.server.rooms.room import Outbox, Participant, Room
 from contextcodec.server.settings import Settings
+from contextcodec.server.transport.connection import Carrier, Connection
 from contextcodec.streaming.call import invite
 from contextcodec.streaming.call.profiles import BY_NAME, Profile
 from contextcodec.streaming.call.talkspurts import from_voice
@@ -24,7 +26,6 @@ from contextcodec.streaming.protocol import (
     End,
     Join,
     Joined,
-    Message,
     Ping,
     Pong,
     SessionError,
@@ -40,99 +41,85 @@ _KEY_LENGTHS = range(16, 65)
 _JOINERS = "\u200c\u200d"  # Invisible, but Persian, Indic scripts and emoji are spelt with them.
 
 
-class Calls:
-    def __init__(self, settings: Settings, layout: Layout, load: Load, door: Door, monitor: Monitor) -> None:
-        self._settings, self._layout, self._door, self._monitor = settings, layout, door, monitor
-        self._load = load
-        self.rooms: dict[str, Room] = {}
+class Rooms:
+    def __init__(self, settings: Settings, layout: Layout, load: Load, admission: Admission, monitor: Monitor) -> None:
+        self._settings, self._layout, self._load = settings, layout, load
+        self._admission, self._monitor = admission, monitor
+        self.replicas = Replicas(settings, admission.drain.give_up)
+        self.open: dict[str, Room] = {}
         self.callers = 0
-        monitor.room_count = lambda: len(self.rooms)
 
-    async def serve(self, socket: WebSocket, route: str) -> None:
-        async with self._door.visit(socket, Kind.ROOM) as visit:
-            join = await self._door.greeting(visit, Join)
-            granted = self._check(visit, join, route)
+    async def serve(self, carrier: Carrier, route: str) -> None:
+        with self._admission.accept(carrier, Kind.ROOM) as connection:
+            join = await self._admission.greeting(connection, Join)
+            key, ticket = self._check(connection, join, route)
             # Each caller has an echo room of their own.
             name = f"{invite.ECHO} {join.caller}" if join.room == invite.ECHO else join.room
-            room = self.rooms.get(name) or Room(echo=join.room == invite.ECHO)
+            room = self.open.get(name) or Room(echo=join.room == invite.ECHO)
             if not room.holder(join.caller):
                 if self.callers >= self._settings.max_callers:
                     raise busy("the server has all the callers that it can take")
-                if not room.members and self._load.full:  # Load never keeps the rest of a call's party out.
+                if not room.participants and self._load.full:  # Load never keeps the rest of a call's party out.
                     raise busy("the server has no room for another call")
-                self._load.expect(_ROUTE_SHARE * (1 + 2 * len(room.members)))
-            line = _Line(visit, room, join, self._layout, self._monitor)
-            room.enter(line.member)
-            self.rooms[name] = room
+                self._load.expect(_ROUTE_SHARE * (1 + 2 * len(room.participants)))
+            caller, outbox = Caller(0, connection.id, _as_text(join.name), join.muted), Outbox(connection.record)
+            profile = _profile(join.profile)
+            participant = Participant(join.caller, caller, profile, outbox, time.monotonic(), connection.stop)
+            room.enter(participant)
+            self.open[name] = room
             self.callers += 1
             try:
-                self._door.seated(visit, name)
-                await line.run(granted, self._settings.heartbeat_timeout_s)
+                self._admission.drain.add(connection, self.replicas.claim(name))
+                self._monitor.admit(connection.record)
+                carrier.messages_a_second = MESSAGES_A_SECOND
+                seat = participant.caller.seat
+                connection.post(Joined(VERSION, connection.id, seat, connection.record.id, key, ticket))
+                outbox.wake = partial(self._write, connection)  # Only now, since `Joined` must be first.
+                pump = partial(self._pump, connection, room, participant)
+                await connection.run(pump, self._settings.heartbeat_timeout_s)
             finally:
-                room.leave(line.member)
-                del line.member  # The two hold each other.
+                room.leave(participant)
                 self.callers -= 1
-                if not room.members and self.rooms.get(name) is room:
-                    del self.rooms[name]
+                if not room.participants and self.open.get(name) is room:
+                    del self.open[name]
 
-    def _check(self, visit: Visit, join: Join, route: str) -> Pass:
+    def _check(self, connection: Connection, join: Join, route: str) -> tuple[str, str]:
+        """Returns the caller's key and ticket."""
         if not invite.is_room(join.room) or invite.route(join.room) != route:
             raise SessionError(Close.BAD_HANDSHAKE, "a room is echo or 32 hexadecimal digits, the first 8 in the path")
-        granted = self._door.check_caller(visit, join)
-        self._door.check_model(join.model)
+        connection.record.id, connection.record.room = hashlib.sha256(join.caller.encode()).hexdigest()[:8], route
+        credentials = self._admission.auth.check_caller(connection.carrier.headers, join)
+        self._admission.limits.rooms.hold(connection, join.room)
+        self._admission.check_model(join.model)
         if len(join.name) > MAX_NAME_LENGTH:
             raise SessionError(Close.BAD_HANDSHAKE, f"a name has at most {MAX_NAME_LENGTH} characters")
         if len(join.caller) not in _KEY_LENGTHS:
             raise SessionError(Close.BAD_HANDSHAKE, "caller is a random string of 16 to 64 characters")
-        return granted
+        return credentials
 
-
-class _Line:
-    """A seated caller's messages, in and out."""
-
-    def __init__(self, visit: Visit, room: Room, join: Join, layout: Layout, monitor: Monitor) -> None:
-        self._link = link = visit.link
-        self._room, self._layout, self._monitor = room, layout, monitor
-        self._joined = False
-        caller = Caller(0, visit.session, _as_text(join.name), join.muted)
-        outbox = Outbox(self._write, link.record)
-        self.member = Member(join.caller, caller, _profile(join.profile), outbox, time.monotonic(), link.stop)
-
-    async def run(self, granted: Pass, patience_s: float) -> None:
-        self._link.wire.messages_a_second = MESSAGES_A_SECOND
-        caller = self.member.caller
-        self._link.post(Joined(VERSION, caller.session, caller.seat, self._link.record.id, *granted))
-        self._joined = True
-        await self._link.run(self._pump, patience_s)
-
-    def _pump(self) -> None:
-        link, member = self._link, self.member
-        self._write()
-        while (message := link.take()) is not None:
+    def _pump(self, connection: Connection, room: Room, participant: Participant) -> None:
+        self._write(connection, participant.outbox)
+        while (message := connection.take()) is not None:
             if isinstance(message, Voice):
-                self._room.speak(member, from_voice(message, self._layout), time.monotonic())
-            elif isinstance(message, End):
-                link.stop()
+                room.speak(participant, from_voice(message, self._layout), time.monotonic())
+                continue
+            if isinstance(message, End):
+                connection.stop()
                 return
+            connection.carrier.charge(CONTROL_COST - 1)
+            if isinstance(message, Ping):
+                connection.active_at = participant.pinged = time.monotonic()
+                participant.outbox.notify("pong", Pong(message.number))
+                self._monitor.report(connection.record, message.report)
+                connection.record.framing_ms = framing_ms(participant.profile.frames, self._layout.manifest)
+            elif isinstance(message, Update):
+                room.update(participant, _profile(message.profile), message.muted)
             else:
-                link.wire.charge(CONTROL_COST - 1)
-                self._control(message)
+                raise SessionError(Close.BAD_MESSAGE, "a room takes voice, ping, update and end messages")
 
-    def _control(self, message: Message) -> None:
-        member = self.member
-        if isinstance(message, Ping):
-            self._link.active_at = member.pinged = time.monotonic()
-            member.outbox.notify("pong", Pong(message.number))
-            self._monitor.report(self._link.record, message.report)
-            self._link.record.framing_ms = framing_ms(member.profile.frames, self._layout.manifest)
-        elif isinstance(message, Update):
-            self._room.update(member, _profile(message.profile), message.muted)
-        else:
-            raise SessionError(Close.BAD_MESSAGE, "a room takes voice, ping, update and end messages")
-
-    def _write(self) -> None:
-        while self._joined and self._link.writable and (message := self.member.outbox.take(self._layout)):
-            self._link.post_bytes(message)
+    def _write(self, connection: Connection, outbox: Outbox) -> None:
+        while connection.carrier.writable and (message := outbox.take(self._layout)):
+            connection.post_bytes(message)
 
 
 def _profile(name: str) -> Profile:

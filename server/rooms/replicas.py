@@ -15,9 +15,7 @@ from http.client import HTTPConnection, HTTPException
 from typing import Any
 from urllib.parse import urlsplit
 
-from fastapi import Request, Response
-
-from contextcodec.server.admission.auth import bearer, sign
+from contextcodec.server.admission.auth import sign
 from contextcodec.server.monitoring.logs import logger
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.errors import CodecError
@@ -26,7 +24,7 @@ PATH = "/v1/claims"
 _GATHER_S, _TIMEOUT_S, _RETRY_S = 0.05, 2, (0.5, 2, 5)
 
 
-class Peers:
+class Replicas:
     """Rooms go by an alias here, since a replica's address may be reused by a stranger."""
 
     def __init__(self, settings: Settings, give_up: Callable[[Collection[str]], None]) -> None:
@@ -36,22 +34,22 @@ class Peers:
         self._unsent: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def alias(self, room: str) -> str:
-        return sign(self._secret, f"alias {room}")
-
-    def claim(self, alias: str) -> None:
+    def claim(self, room: str) -> str:
+        """Returns the room's alias."""
+        alias = sign(self._secret, f"alias {room}")
         if self._peers:
             if not self._unsent:
                 self._start(self._gather())
             self._unsent.add(alias)
+        return alias
 
-    async def receive(self, request: Request) -> Response:
-        if not hmac.compare_digest((bearer(request) or "").encode(), self._token.encode()):
-            return Response(status_code=401, headers={"WWW-Authenticate": "Bearer"})
-        sender, *aliases = (await request.body()).decode(errors="replace").split(" ")
+    def accepts(self, token: str | None) -> bool:
+        return hmac.compare_digest((token or "").encode(), self._token.encode())
+
+    def receive(self, claims: bytes) -> None:
+        sender, *aliases = claims.decode(errors="replace").split(" ")
         if sender != self._name:
             self._give_up(set(aliases))
-        return Response(status_code=204)
 
     def _start(self, job: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(job)

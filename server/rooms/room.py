@@ -28,8 +28,10 @@ class Outbox:
     Notices overtake packets, but never so that a packet would come while its talker does not seem to have the seat.
     """
 
-    def __init__(self, wake: Callable[[], None], record: CallStats) -> None:
-        self._wake, self.record = wake, record
+    def __init__(self, record: CallStats) -> None:
+        self.record = record
+        self.wake: Callable[[Outbox], None] = lambda _: None
+        """Called when there is something to take."""
         self._notices: dict[int | str, Control] = {}
         self._packets: list[tuple[Caller, Speech]] = []
         self._callers: dict[int, Caller] = {}  # The latest in each seat.
@@ -39,13 +41,13 @@ class Outbox:
         if isinstance(message, Caller):
             self._callers[message.seat] = message
         self._notices[subject] = message
-        self._wake()
+        self.wake(self)
 
     def send(self, seat: int, speech: Speech) -> None:
         if len(self._packets) == MAX_WAITING_PACKETS:
             self.record.slow_listener += len(self._packets.pop(0)[1].frames)
         self._packets.append((self._callers[seat], speech))
-        self._wake()
+        self.wake(self)
 
     def take(self, layout: Layout) -> bytes | None:
         """The next message, ready for the wire."""
@@ -83,7 +85,7 @@ class _Feed:
 
 
 @dataclass(eq=False)
-class Member:
+class Participant:
     key: str = field(repr=False)
     caller: Caller
     profile: Profile
@@ -98,52 +100,52 @@ class Member:
 
 class Room:
     def __init__(self, *, echo: bool = False) -> None:
-        self.members: dict[int, Member] = {}
+        self.participants: dict[int, Participant] = {}
         self._echo = echo
 
-    def holder(self, key: str) -> Member | None:
-        return next((member for member in self.members.values() if member.key == key), None)
+    def holder(self, key: str) -> Participant | None:
+        return next((participant for participant in self.participants.values() if participant.key == key), None)
 
-    def enter(self, member: Member) -> None:
-        if old := self.holder(member.key):
+    def enter(self, participant: Participant) -> None:
+        if old := self.holder(participant.key):
             self.leave(old)
             old.dismiss(SessionError(Close.REPLACED, "this caller has joined again on another connection"))
-        seat = next(seat for seat in itertools.count() if seat not in self.members)
+        seat = next(seat for seat in itertools.count() if seat not in self.participants)
         if seat >= SEATS:
             raise SessionError(Close.ROOM_FULL, f"the room is full: it has {SEATS} seats")
-        member.caller = replace(member.caller, seat=seat)
-        for other in self.members.values():
-            member.outbox.notify(other.caller.seat, other.caller)
-            other.outbox.notify(seat, member.caller)
+        participant.caller = replace(participant.caller, seat=seat)
+        for other in self.participants.values():
+            participant.outbox.notify(other.caller.seat, other.caller)
+            other.outbox.notify(seat, participant.caller)
         if self._echo:
-            member.outbox.notify(seat + 1, Caller(seat + 1, member.caller.session, "Echo", False))
-        self.members[seat] = member
+            participant.outbox.notify(seat + 1, Caller(seat + 1, participant.caller.session, "Echo", False))
+        self.participants[seat] = participant
 
-    def leave(self, member: Member) -> None:
-        seat = member.caller.seat
-        if self.members.get(seat) is member:
-            del self.members[seat]
-            for other in self.members.values():
+    def leave(self, participant: Participant) -> None:
+        seat = participant.caller.seat
+        if self.participants.get(seat) is participant:
+            del self.participants[seat]
+            for other in self.participants.values():
                 self._end_feed(other, seat)
                 other.outbox.notify(seat, Left(seat))
 
-    def update(self, member: Member, profile: Profile, muted: bool) -> None:
-        member.profile = profile
-        for seat in list(member.feeds)[profile.talkers :]:
-            self._end_feed(member, seat)
-        if muted != member.caller.muted:
-            member.caller = replace(member.caller, muted=muted)
-            for other in self._others(member):
-                other.outbox.notify(member.caller.seat, member.caller)
+    def update(self, participant: Participant, profile: Profile, muted: bool) -> None:
+        participant.profile = profile
+        for seat in list(participant.feeds)[profile.talkers :]:
+            self._end_feed(participant, seat)
+        if muted != participant.caller.muted:
+            participant.caller = replace(participant.caller, muted=muted)
+            for other in self._others(participant):
+                other.outbox.notify(participant.caller.seat, participant.caller)
 
-    def speak(self, member: Member, speech: Speech, now: float) -> None:
-        spent_until = max(member.spent_until, now) + len(speech.frames) / _FRAMES_A_SECOND
+    def speak(self, participant: Participant, speech: Speech, now: float) -> None:
+        spent_until = max(participant.spent_until, now) + len(speech.frames) / _FRAMES_A_SECOND
         if spent_until - now > _BURST_FRAMES / _FRAMES_A_SECOND:
-            member.outbox.record.too_fast += len(speech.frames)
+            participant.outbox.record.too_fast += len(speech.frames)
             return
-        begins, member.talking, member.spent_until = not member.talking, not speech.last, spent_until
-        seat = member.caller.seat + self._echo
-        for listener in [member] if self._echo else self._others(member):
+        begins, participant.talking, participant.spent_until = not participant.talking, not speech.last, spent_until
+        seat = participant.caller.seat + self._echo
+        for listener in [participant] if self._echo else self._others(participant):
             if now - listener.pinged > BEHIND_S:
                 listener.outbox.record.slow_listener += len(speech.frames)
             elif feed := listener.feeds.get(seat) or self._new_feed(listener, seat, begins, now):
@@ -155,12 +157,12 @@ class Room:
             else:
                 listener.outbox.record.talker_limit += len(speech.frames)
 
-    def _others(self, member: Member) -> list[Member]:
-        """Nobody, for a member that has been replaced and whose socket has yet to close."""
-        seated = self.members.get(member.caller.seat) is member
-        return [other for other in self.members.values() if seated and other is not member]
+    def _others(self, participant: Participant) -> list[Participant]:
+        """Nobody, for a participant that has been replaced and whose socket has yet to close."""
+        seated = self.participants.get(participant.caller.seat) is participant
+        return [other for other in self.participants.values() if seated and other is not participant]
 
-    def _new_feed(self, listener: Member, seat: int, begins: bool, now: float) -> _Feed | None:
+    def _new_feed(self, listener: Participant, seat: int, begins: bool, now: float) -> _Feed | None:
         if len(listener.feeds) >= listener.profile.talkers:
             stalled = [other for other, feed in listener.feeds.items() if now - feed.latest > _STALLED_S]
             overlong = [other for other, feed in listener.feeds.items() if begins and now - feed.started > _TURN_S]
@@ -170,7 +172,7 @@ class Room:
         feed = listener.feeds[seat] = _Feed(now, now)
         return feed
 
-    def _end_feed(self, listener: Member, seat: int) -> None:
+    def _end_feed(self, listener: Participant, seat: int) -> None:
         if feed := listener.feeds.pop(seat, None):
             for packet in feed.packer.flush():
                 listener.outbox.send(seat, packet)

@@ -1,4 +1,4 @@
-"""Feeds the engine, on the event loop's own thread. A step takes one frame from each of the lanes that are waiting."""
+"""Feeds the engine, on the event loop's own thread. A step takes one frame from each stream that is waiting."""
 
 import asyncio
 import math
@@ -18,17 +18,18 @@ from contextcodec.streaming.codec.engine import DecoderBank, EncoderBank, batch_
 from contextcodec.streaming.protocol import Mode
 
 LIVE_ROWS = 64
-"""The most lanes in a step. The sockets wait while it runs."""
+"""The most streams in a step. The sockets wait while it runs."""
 SPARE_ROWS = 16
-"""The same for lanes that are ahead of real time. It bounds what they add to a live frame's wait."""
+"""The same for streams that are ahead of real time. It bounds what they add to a live frame's wait."""
 _GATHER_S, _GATHER_SHARE = 0.008, 0.5
 """A step has a fixed cost, so at this load and over, live steps start this far apart. Under it, the gap shrinks."""
 _BEHIND_S = 0.002
 _TIMER_S = 0.001
 """The loop's timers are no finer."""
 _CATCH_UP_S, _LIVE_PACE = 0.2, 1.1
-"""A lane is live while it has at most this much backlog, and then runs no faster than this against real time."""
-_STREAMS = {Mode.ENCODE: 0.7, Mode.DECODE: 0.7, Mode.LOOPBACK: 1.0}
+"""A stream is live while it has at most this much backlog, and then runs no faster than this against real time."""
+_WEIGHTS = {Mode.ENCODE: 0.7, Mode.DECODE: 0.7, Mode.LOOPBACK: 1.0}
+"""What `Load` books for each."""
 _SAMPLE_S = 0.1
 _TIMED_ROWS, _TIMED_STEPS = 32, 8
 _MOST_STATE_BYTES = 2**29
@@ -36,11 +37,11 @@ _MOST_STATE_BYTES = 2**29
 Answer: TypeAlias = Callable[[list[Any] | Exception], None]
 
 
-class Lane:
-    """A session's rows in the engine. It has one run of frames there at a time, so lanes bound the queues."""
+class Stream:
+    """A session's rows in the engine. It has one run of frames there at a time, so streams bound the queues."""
 
-    def __init__(self, mode: Mode, encoder: int, decoder: int, streams: float, enqueue: Callable[["Lane"], None]):
-        self.mode, self.encoder, self.decoder, self.streams = mode, encoder, decoder, streams
+    def __init__(self, mode: Mode, encoder: int, decoder: int, weight: float, enqueue: Callable[["Stream"], None]):
+        self.mode, self.encoder, self.decoder, self.weight = mode, encoder, decoder, weight
         self.waiting_since = self.live_at = 0.0
         """`live_at` is the earliest time at which its next frame counts as live."""
         self.inputs: list[Any] = []
@@ -65,16 +66,16 @@ class Lane:
 class Scheduler:
     """Live frames go first. Whatever is ahead of real time, or behind another frame, takes turns in the time left."""
 
-    def __init__(self, bundle: Bundle, max_lanes: int, monitor: Monitor) -> None:
-        max_lanes = max(min(max_lanes, _MOST_STATE_BYTES // stream_bytes(bundle.manifest)), 1)
-        self._encoders, self._decoders = EncoderBank(bundle, max_lanes), DecoderBank(bundle, max_lanes)
+    def __init__(self, bundle: Bundle, max_streams: int, monitor: Monitor) -> None:
+        max_streams = max(min(max_streams, _MOST_STATE_BYTES // stream_bytes(bundle.manifest)), 1)
+        self._encoders, self._decoders = EncoderBank(bundle, max_streams), DecoderBank(bundle, max_streams)
         self.manifest, self.layout = bundle.manifest, self._encoders.layout
-        self._frame_s = self.manifest.frame_samples / self.manifest.sample_rate
+        self._frame_s = self.manifest.frame_ms / 1000
         self.load = Load(self._frame_s)
         self.warm = False
-        self._bundle, self._free, self._monitor = bundle, max_lanes, monitor
-        self._live: deque[Lane] = deque()
-        self._spare: deque[Lane] = deque()
+        self._bundle, self._free, self._monitor = bundle, max_streams, monitor
+        self._live: deque[Stream] = deque()
+        self._spare: deque[Stream] = deque()
         self._gather_until = 0.0
         self._soon: asyncio.Handle | None = None
         self._timer: asyncio.Handle | None = None
@@ -85,22 +86,22 @@ class Scheduler:
         return not self._free or self.load.full
 
     @contextmanager
-    def lane(self, mode: Mode, bitrate: int, first_frame: int, extra_streams: float = 0) -> Iterator[Lane]:
-        """`extra_streams` books the lane's other work, such as resampling."""
+    def stream(self, mode: Mode, bitrate: int, first_frame: int, extra_weight: float = 0) -> Iterator[Stream]:
+        """`extra_weight` books the stream's other work, such as resampling."""
         if self.full:
             raise busy("the server has no room for another session")
         rows = self._encoders.open(bitrate, first_frame), self._decoders.open(bitrate, first_frame)
-        lane = Lane(mode, *rows, _STREAMS[mode] + extra_streams, self._enqueue)
+        stream = Stream(mode, *rows, _WEIGHTS[mode] + extra_weight, self._enqueue)
         self._free -= 1
-        self.load.booked += lane.streams
+        self.load.booked += stream.weight
         try:
-            yield lane
+            yield stream
         finally:
-            lane.answer = None
-            self._encoders.close(lane.encoder)
-            self._decoders.close(lane.decoder)
+            stream.answer = None
+            self._encoders.close(stream.encoder)
+            self._decoders.close(stream.decoder)
             self._free += 1
-            self.load.booked -= lane.streams
+            self.load.booked -= stream.weight
 
     async def run(self) -> None:
         """Warm up, then let steps run and measure the load, until cancelled."""
@@ -125,14 +126,14 @@ class Scheduler:
             times.append(time.perf_counter() - started)
         return min(times) / rows
 
-    def _enqueue(self, lane: Lane) -> None:
-        lane.waiting_since = now = time.perf_counter()
+    def _enqueue(self, stream: Stream) -> None:
+        stream.waiting_since = now = time.perf_counter()
         # A frame that was behind another need not wait for the next live step, but joins it if no time was spare.
-        if self._stepping or lane.live_at > now:
-            self._spare.append(lane)
+        if self._stepping or stream.live_at > now:
+            self._spare.append(stream)
             self._plan()
         else:
-            self._live.append(lane)
+            self._live.append(stream)
             if not self._timer:
                 self._plan()
 
@@ -154,8 +155,8 @@ class Scheduler:
         now = time.perf_counter()
         gathered = self._gather_until - now < _TIMER_S
         if gathered and self._spare:
-            self._live.extend(lane for lane in self._spare if lane.live_at <= now)
-            self._spare = deque(lane for lane in self._spare if lane.live_at > now)
+            self._live.extend(stream for stream in self._spare if stream.live_at <= now)
+            self._spare = deque(stream for stream in self._spare if stream.live_at > now)
         if gathered and self._live:
             self.load.behind = now - self._gather_until > _BEHIND_S and len(self._live) > SPARE_ROWS
             rows = math.ceil(len(self._live) / math.ceil(len(self._live) / LIVE_ROWS))
@@ -166,54 +167,54 @@ class Scheduler:
             self._step(self._spare, min(len(self._spare), SPARE_ROWS), live=False)
         self._plan()
 
-    def _step(self, queue: deque[Lane], rows: int, *, live: bool) -> None:
+    def _step(self, queue: deque[Stream], rows: int, *, live: bool) -> None:
         started, cpu = time.perf_counter(), time.thread_time()
-        lanes = [lane for _ in range(rows) if (lane := queue.popleft()).answer]
-        if not lanes:
+        streams = [stream for _ in range(rows) if (stream := queue.popleft()).answer]
+        if not streams:
             return
         self._stepping = True
         try:
-            self._advance(lanes)
+            self._advance(streams)
         except Exception as error:  # noqa: BLE001  # Its sessions report it. The others go on.
-            for lane in lanes:
-                _finish(lane, error)
+            for stream in streams:
+                _finish(stream, error)
         else:
-            self._deliver(lanes, started, live=live)
+            self._deliver(streams, started, live=live)
         finally:
             self._stepping = False
-        frames = sum(lane.streams for lane in lanes) if live else 0
+        frames = sum(stream.weight for stream in streams) if live else 0
         self.load.count_step(time.perf_counter() - started, time.thread_time() - cpu, frames)
 
-    def _advance(self, lanes: list[Lane]) -> None:
-        """Add one output to each lane."""
-        encoding, decoding, looping = ([lane for lane in lanes if lane.mode is mode] for mode in _STREAMS)
-        coded = [lane.inputs[len(lane.outputs)] for lane in decoding]
+    def _advance(self, streams: list[Stream]) -> None:
+        """Add one output to each stream."""
+        encoding, decoding, looping = ([stream for stream in streams if stream.mode is mode] for mode in _WEIGHTS)
+        coded = [stream.inputs[len(stream.outputs)] for stream in decoding]
         if sources := encoding + looping:
-            pcm = np.frombuffer(b"".join([lane.inputs[len(lane.outputs)] for lane in sources]), "<i2")
+            pcm = np.frombuffer(b"".join([stream.inputs[len(stream.outputs)] for stream in sources]), "<i2")
             audio = from_pcm(pcm).reshape(len(sources), -1)
-            frames = self._encoders.step([lane.encoder for lane in sources], audio).tolist()
-            for lane, frame in zip(encoding, frames, strict=False):
-                lane.outputs.append(frame)
+            frames = self._encoders.step([stream.encoder for stream in sources], audio).tolist()
+            for stream, frame in zip(encoding, frames, strict=False):
+                stream.outputs.append(frame)
             coded += frames[len(encoding) :]
         if sinks := decoding + looping:
-            decoded = self._decoders.step([lane.decoder for lane in sinks], np.array(coded, np.int64))
-            for lane, samples in zip(sinks, to_pcm(decoded), strict=True):
-                lane.outputs.append(samples.tobytes())
+            decoded = self._decoders.step([stream.decoder for stream in sinks], np.array(coded, np.int64))
+            for stream, samples in zip(sinks, to_pcm(decoded), strict=True):
+                stream.outputs.append(samples.tobytes())
         self._monitor.frames_encoded += len(sources)
         self._monitor.frames_decoded += len(sinks)
 
-    def _deliver(self, lanes: list[Lane], started: float, *, live: bool) -> None:
-        self._monitor.step(started, time.perf_counter(), [lane.waiting_since for lane in lanes] if live else ())
+    def _deliver(self, streams: list[Stream], started: float, *, live: bool) -> None:
+        self._monitor.step(started, time.perf_counter(), [stream.waiting_since for stream in streams] if live else ())
         paced_s = self._frame_s / _LIVE_PACE
-        for lane in lanes:
-            lane.live_at = min(max(lane.live_at, started - _CATCH_UP_S), started) + paced_s
-            if len(lane.outputs) < len(lane.inputs):
-                self._enqueue(lane)
+        for stream in streams:
+            stream.live_at = min(max(stream.live_at, started - _CATCH_UP_S), started) + paced_s
+            if len(stream.outputs) < len(stream.inputs):
+                self._enqueue(stream)
             else:
-                _finish(lane, lane.outputs)
+                _finish(stream, stream.outputs)
 
 
-def _finish(lane: Lane, result: list[Any] | Exception) -> None:
-    answer, lane.answer = lane.answer, None
+def _finish(stream: Stream, result: list[Any] | Exception) -> None:
+    answer, stream.answer = stream.answer, None
     if answer:
         answer(result)

@@ -4,15 +4,14 @@ Audio stays as the wire's 16-bit bytes, which the scheduler converts a whole bat
 of numpy would cost more than its arithmetic.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from contextcodec.server.monitoring.call_stats import CallStats
 from contextcodec.streaming.arrays import from_pcm, to_pcm
-from contextcodec.streaming.codec.bundle import Manifest, choose_bitrate
-from contextcodec.streaming.codec.framing import frames_for
+from contextcodec.streaming.codec.framing import Aligner, ByteFramer
 from contextcodec.streaming.codec.packing import LOST, Layout
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.protocol import (
@@ -35,36 +34,6 @@ Pcm: TypeAlias = bytes
 _SAMPLE_BYTES = 2
 
 
-class Transcoder(ABC):
-    """`accept` turns a message into runs of frames for the engine, and `answer` each run's result into wire bytes."""
-
-    def __init__(self, hello: Hello, manifest: Manifest, layout: Layout) -> None:
-        self.samples = self.frames = self.concealed = self.late = 0
-        self._hello, self._manifest, self._layout = hello, manifest, layout
-
-    @abstractmethod
-    def accept(self, message: Pcm | Message) -> Iterator[list[Any]]: ...
-
-    @abstractmethod
-    def answer(self, result: list[Any]) -> bytes: ...
-
-    @abstractmethod
-    def payload_bits(self) -> int: ...
-
-    def tail(self) -> Pcm:
-        """The samples still to send, once `End` has been accepted and answered."""
-        return b""
-
-    def summary(self) -> Done:
-        return Done(self.samples, self.frames, self.payload_bits(), self.concealed, self.late)
-
-    def _runs(self, frames: list[Any]) -> Iterator[list[Any]]:
-        size = self._hello.frames_per_packet
-        if len(frames) == size:
-            return iter([frames])
-        return (frames[start : start + size] for start in range(0, len(frames), size))
-
-
 class _PcmResampler:
     def __init__(self, from_rate: int, to_rate: int) -> None:
         self._resampler, self._needed = Resampler(from_rate, to_rate), from_rate != to_rate
@@ -76,88 +45,56 @@ class _PcmResampler:
         return to_pcm(self._resampler.flush()).tobytes()
 
 
-class _Playback:
-    """Decoded frames as samples at the client's rate, lined up with the encoder's input."""
+class Transcoder:
+    """`accept` turns a message into runs of frames for the engine, and `answer` each run's result into wire bytes."""
 
-    def __init__(self, hello: Hello, manifest: Manifest) -> None:
-        self.samples = 0
-        self._lag_bytes = _SAMPLE_BYTES * manifest.lag_samples
-        self._resampler = _PcmResampler(manifest.sample_rate, hello.sample_rate)
+    def __init__(self, mode: Mode, hello: Hello, bitrate: int, layout: Layout, record: CallStats) -> None:
+        self._mode, self._hello, self._bitrate, self._layout, self._record = mode, hello, bitrate, layout, record
+        manifest, self._rate = layout.manifest, layout.rate_index(bitrate)
+        self._input = _PcmResampler(hello.sample_rate, manifest.sample_rate)
+        self._output = _PcmResampler(manifest.sample_rate, hello.sample_rate)
+        self._framer, self._aligner = ByteFramer(manifest, _SAMPLE_BYTES, hello.frames_per_packet), Aligner(manifest)
+        self._samples_in = self._samples_out = self._frames = self._bits = self._concealed = self._late = 0
 
-    def push(self, decoded: list[Pcm], length: int | None = None) -> Pcm:
-        """The next piece of the signal, which stops at `length` samples if that is known."""
-        pcm = b"".join(decoded)
-        if self._lag_bytes:
-            pcm, self._lag_bytes = pcm[self._lag_bytes :], max(self._lag_bytes - len(pcm), 0)
-        return self._count(self._resampler.push(pcm), length)
+    def accept(self, message: Pcm | Message) -> Iterator[list[Any]]:
+        frames: list[Any] = self._unpack(message) if self._mode is Mode.DECODE else self._cut(message)
+        size = self._hello.frames_per_packet
+        if len(frames) == size:
+            return iter([frames])
+        return (frames[start : start + size] for start in range(0, len(frames), size))
 
-    def flush(self, length: int | None = None) -> Pcm:
-        return self._count(self._resampler.flush(), length)
+    def answer(self, result: list[Any]) -> bytes:
+        first, self._frames = self._frames, self._frames + len(result)
+        if self._mode is Mode.ENCODE:
+            payload = self._layout.pack(np.array(result, np.int64), first, self._rate)
+            return serialise(Packet(first, self._bitrate, payload), self._layout.bitrates)
+        pcm = b"".join(result)
+        start = _SAMPLE_BYTES * self._aligner.skip(len(pcm) // _SAMPLE_BYTES)
+        return SAMPLES_HEADER + self._trim(self._output.push(pcm[start:]))
 
-    def _count(self, pcm: Pcm, length: int | None) -> Pcm:
-        pcm = pcm[: None if length is None else _SAMPLE_BYTES * (length - self.samples)]
-        self.samples += len(pcm) // _SAMPLE_BYTES
-        return pcm
+    def finish(self) -> Iterator[bytes]:
+        """The last messages, once `End` has been accepted and answered."""
+        if self._mode is not Mode.ENCODE and (tail := self._trim(self._output.flush())):
+            yield SAMPLES_HEADER + tail
+        if self._mode is Mode.DECODE:
+            yield serialise(Done(self._samples_out, self._frames, self._bits, self._concealed, self._late))
+        else:
+            yield serialise(Done(self._samples_in, self._frames, self._layout.bits(self._frames, 0, self._rate), 0, 0))
 
-
-class _FromSamples(Transcoder):
-    def __init__(self, hello: Hello, manifest: Manifest, layout: Layout) -> None:
-        super().__init__(hello, manifest, layout)
-        self._bitrate = choose_bitrate(manifest.bitrates, hello.bitrate)
-        self._rate = layout.rate_index(self._bitrate)
-        self._resampler = _PcmResampler(hello.sample_rate, manifest.sample_rate)
-        self._frame_bytes = _SAMPLE_BYTES * manifest.frame_samples
-        self._held = b""
-        """Less than a packet's frames."""
-
-    def accept(self, message: Pcm | Message) -> Iterator[list[Pcm]]:
-        size = self._frame_bytes
+    def _cut(self, message: Pcm | Message) -> list[Pcm]:
         if isinstance(message, bytes):
-            self.samples += len(message) // _SAMPLE_BYTES
-            pcm = self._held + self._resampler.push(message)
-            whole = len(pcm) - len(pcm) % (size * self._hello.frames_per_packet)
+            self._samples_in += len(message) // _SAMPLE_BYTES
+            pcm = self._framer.push(self._input.push(message))
         elif isinstance(message, End):
-            pcm = self._held + self._resampler.flush()
-            samples = (self.frames * size + len(pcm)) // _SAMPLE_BYTES
-            whole = (frames_for(samples, self._manifest) - self.frames) * size
-            pcm = pcm.ljust(whole, b"\0")
+            pcm = self._framer.push(self._input.flush()) + self._framer.flush()
         else:
             raise SessionError(Close.BAD_MESSAGE, "this session takes samples, and then an end message")
-        self._held = pcm[whole:]
-        return self._runs([pcm[start : start + size] for start in range(0, whole, size)])
+        size = self._framer.frame_bytes
+        return [pcm[start : start + size] for start in range(0, len(pcm), size)]
 
-    def payload_bits(self) -> int:
-        return self._layout.bits(self.frames, 0, self._rate)
-
-
-class Encoding(_FromSamples):
-    def answer(self, result: list[int]) -> bytes:
-        first, self.frames = self.frames, self.frames + len(result)
-        payload = self._layout.pack(np.array(result, np.int64), first, self._rate)
-        return serialise(Packet(first, self._bitrate, payload), self._layout.bitrates)
-
-
-class Loopback(_FromSamples):
-    def __init__(self, hello: Hello, manifest: Manifest, layout: Layout) -> None:
-        super().__init__(hello, manifest, layout)
-        self._playback = _Playback(hello, manifest)
-
-    def answer(self, result: list[Pcm]) -> bytes:
-        self.frames += len(result)
-        return SAMPLES_HEADER + self._playback.push(result, self.samples)
-
-    def tail(self) -> Pcm:
-        return self._playback.flush(self.samples)
-
-
-class Decoding(Transcoder):
-    def __init__(self, hello: Hello, manifest: Manifest, layout: Layout) -> None:
-        super().__init__(hello, manifest, layout)
-        self._playback, self._bits = _Playback(hello, manifest), 0
-
-    def accept(self, message: Pcm | Message) -> Iterator[list[int]]:
+    def _unpack(self, message: Pcm | Message) -> list[int]:
         if isinstance(message, End):
-            return iter(())
+            return []
         if not isinstance(message, Packet):
             raise SessionError(Close.BAD_MESSAGE, "this session takes packets of frames, and then an end message")
         rate = self._layout.rate_index(message.bitrate)
@@ -167,24 +104,19 @@ class Decoding(Transcoder):
             raise SessionError(Close.BAD_MESSAGE, str(error)) from error
         if len(frames) > MAX_PACKET_FRAMES:
             raise SessionError(Close.BAD_MESSAGE, f"a packet holds at most {MAX_PACKET_FRAMES} frames")
-        ahead = frames_ahead(message.first_frame, self._hello.first_frame + self.frames)
+        ahead = frames_ahead(message.first_frame, self._hello.first_frame + self._frames)
         missing, late = max(ahead, 0), min(max(-ahead, 0), len(frames))
-        self.concealed += missing
-        self.late += late
-        self.frames += missing + len(frames) - late
+        self._concealed += missing
+        self._late += late
         self._bits += self._layout.bits(len(frames) - late, message.first_frame + late, rate)
-        return self._runs([LOST] * missing + frames[late:].tolist())
+        self._record.played += len(frames) - late
+        self._record.concealed += missing
+        self._record.late += late
+        return [LOST] * missing + list(frames[late:].tolist())
 
-    def answer(self, result: list[Pcm]) -> bytes:
-        return SAMPLES_HEADER + self._playback.push(result)
-
-    def payload_bits(self) -> int:
-        return self._bits
-
-    def tail(self) -> Pcm:
-        tail = self._playback.flush()
-        self.samples = self._playback.samples
-        return tail
-
-
-TRANSCODERS: dict[Mode, type[Transcoder]] = {Mode.ENCODE: Encoding, Mode.DECODE: Decoding, Mode.LOOPBACK: Loopback}
+    def _trim(self, pcm: Pcm) -> Pcm:
+        """A loopback session gets back as many samples as it sent."""
+        if self._mode is Mode.LOOPBACK:
+            pcm = pcm[: _SAMPLE_BYTES * (self._samples_in - self._samples_out)]
+        self._samples_out += len(pcm) // _SAMPLE_BYTES
+        return pcm

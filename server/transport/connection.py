@@ -1,66 +1,79 @@
-"""One client's WebSocket, as protocol messages."""
+"""One client's connection, as protocol messages. Admission, rooms and sessions know no more of what carries it."""
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-
-from fastapi import WebSocket, WebSocketDisconnect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Protocol
 
 from contextcodec.server.monitoring.call_stats import CallStats
-from contextcodec.server.transport.websocket import EXTENSION, Wire
-from contextcodec.streaming.protocol import Close, Message, SessionError, parse, payload_bytes, serialise, wire_bytes
-
-_CLOSE_TIMEOUT_S = 2
-# uvicorn raises RuntimeError between closing a socket itself, as for an oversized message, and seeing it gone.
-_SEND_FAILURES = (WebSocketDisconnect, RuntimeError)
+from contextcodec.streaming.protocol import Close, Message, parse, payload_bytes, serialise, wire_bytes
 
 
-class Link:
-    """Every way for the socket to fail or misbehave comes out as a `SessionError`.
+class Carrier(Protocol):
+    """Whole messages to and from one client. No method waits."""
 
-    A handshake can await `receive` and `send`. Audio goes through `run`, which costs no task or future for a message.
+    address: str
+    headers: Mapping[str, str]
+    """Of the request that opened it, by names in lower case."""
+    writable: bool
+    """False while the client is not reading."""
+    messages_a_second: int
+    """Input is taken no faster."""
+
+    def accept(self, connection: "Connection") -> None:
+        """Call its `wake` when there may be something to take or room to write, and its `stop` at the end."""
+
+    def take(self) -> bytes | None:
+        """The next message, if a whole one has come."""
+
+    def write(self, message: bytes) -> None:
+        """Heed `writable`, or the unsent data has no bound."""
+
+    def charge(self, messages: int) -> None:
+        """Count more messages against the rate, or fewer."""
+
+    def time_round_trips(self, every_s: float, report: Callable[[float], None]) -> None: ...
+
+    def close(self, code: Close, reason: str) -> None: ...
+
+
+class Connection:
+    """Every way for the carrier to fail or misbehave comes out as a `SessionError`.
+
+    A handshake can await `receive`. Audio goes through `run`, which costs no task or future for a message.
     """
 
-    def __init__(self, socket: WebSocket, bitrates: Sequence[int], record: CallStats) -> None:
-        self.socket = socket
-        self.wire: Wire = socket.scope["extensions"].pop(EXTENSION)["wire"]
-        self.transport = self.wire.transport
+    def __init__(self, carrier: Carrier, bitrates: Sequence[int], record: CallStats) -> None:
+        self.carrier, self.bitrates, self.record = carrier, bitrates, record
+        self.id = record.id
+        """A caller's `record.id` becomes one that outlasts the connection."""
+        self.held = ExitStack()
+        """What is given back when it ends."""
+        self.asked_to_move = False
         self.active_at = time.monotonic()
         """The pump sets this to show that the client is alive."""
-        self._bitrates, self.record = bitrates, record
         self._pump: Callable[[], None] | None = None
         self._ended: asyncio.Future[bool] | None = None
         """Whether `run` ends well."""
         self._error: Exception | None = None
         self._pumping = False
-        self.wire.wake, self.wire.on_throttle = self.wake, self._count_throttle
-        self._disconnection = asyncio.create_task(self._watch())
-
-    @property
-    def writable(self) -> bool:
-        """False while the client is not reading. The pump is called when that changes."""
-        return self.wire.writable.is_set()
+        carrier.accept(self)
 
     def take(self) -> Message | None:
-        """The next message, if one has come."""
-        return None if (data := self.take_bytes()) is None else self.parse(data)
+        return None if (data := self.take_bytes()) is None else parse(data, self.bitrates)
 
     def take_bytes(self) -> bytes | None:
-        if (data := self.wire.take()) is not None:
+        if (data := self.carrier.take()) is not None:
             self.record.wire_in += wire_bytes(len(data), from_client=True)
             self.record.payload_in += payload_bytes(data)
         return data
 
-    def parse(self, data: bytes) -> Message:
-        return parse(data, self._bitrates)
-
     def post(self, message: Message) -> None:
-        """Send without waiting. Heed `writable`, or the unsent data has no bound."""
-        self.post_bytes(serialise(message, self._bitrates))
+        self.post_bytes(serialise(message, self.bitrates))
 
     def post_bytes(self, data: bytes) -> None:
-        self.wire.write(data)
+        self.carrier.write(data)
         self.record.wire_out += wire_bytes(len(data), from_client=False)
         self.record.payload_out += payload_bytes(data)
 
@@ -111,26 +124,6 @@ class Link:
         await self.run(take_one)
         return messages[0]
 
-    async def send(self, message: Message) -> None:
-        """Waits while the client is not reading."""
-        await self.wire.writable.wait()
-        if self._error:
-            raise self._error
-        self.post(message)
-
-    async def close(self, code: Close, reason: str) -> None:
+    def close(self, code: Close, reason: str) -> None:
         self._error = None  # Its traceback leads back here, and would keep the whole session for the collector.
-        if not self._disconnection.done():
-            with suppress(*_SEND_FAILURES, TimeoutError):
-                async with asyncio.timeout(_CLOSE_TIMEOUT_S):
-                    await self.socket.close(code, reason)
-                self.wire.discard()
-
-    def _count_throttle(self) -> None:
-        self.record.throttles += 1
-
-    async def _watch(self) -> None:
-        """The wire keeps its messages, so the only event is the end."""
-        code = (await self.socket.receive())["code"]
-        # uvicorn itself closes for these two reasons. Any other code is the client's, and it left early.
-        self.stop(SessionError(Close(code) if code in (Close.TOO_BIG, Close.RESTART) else Close.VANISHED, ""))
+        self.carrier.close(code, reason)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from contextcodec.streaming.arrays import NO_AUDIO, Audio, from_pcm
+from contextcodec.streaming.arrays import Audio, from_pcm
 from contextcodec.streaming.codec.bundle import Manifest
 from contextcodec.streaming.errors import CodecError
 
@@ -63,26 +63,50 @@ def frames_for(samples: int, manifest: Manifest) -> int:
     return -(-(samples + manifest.lag_samples) // manifest.frame_samples) if samples else 0
 
 
+class ByteFramer:
+    """Cuts pieces of a signal into whole packets of frames, as bytes: for one frame, numpy costs more than the work."""
+
+    def __init__(self, manifest: Manifest, sample_bytes: int, packet_frames: int = 1) -> None:
+        self.samples = 0
+        self.frame_bytes = sample_bytes * manifest.frame_samples
+        self._manifest, self._sample_bytes, self._packet_bytes = (
+            manifest,
+            sample_bytes,
+            packet_frames * self.frame_bytes,
+        )
+        self._rest = b""
+
+    def push(self, piece: bytes) -> bytes:
+        self.samples += len(piece) // self._sample_bytes
+        joined = self._rest + piece
+        whole = len(joined) - len(joined) % self._packet_bytes
+        self._rest = joined[whole:]
+        return joined[:whole]
+
+    def flush(self) -> bytes:
+        """The frames that end the signal, filled with silence."""
+        padding = frames_for(self.samples, self._manifest) * self.frame_bytes - self.samples * self._sample_bytes
+        return self._rest + bytes(padding)
+
+
 class Framer:
-    """Cuts pieces of a signal into frames [count, frame_samples]."""
+    """The same for arrays. It gives frames [count, frame_samples]."""
 
     def __init__(self, manifest: Manifest) -> None:
-        self.samples = 0
-        self._manifest = manifest
-        self._rest = NO_AUDIO
+        self._framer, self._frame_samples = ByteFramer(manifest, np.float32().nbytes), manifest.frame_samples
+
+    @property
+    def samples(self) -> int:
+        return self._framer.samples
 
     def push(self, audio: Audio) -> Audio:
-        self.samples += len(audio)
-        joined, size = np.concatenate([self._rest, audio]), self._manifest.frame_samples
-        whole = len(joined) - len(joined) % size
-        self._rest = joined[whole:].copy()
-        return joined[:whole].reshape(-1, size)
+        return self._frames(self._framer.push(np.asarray(audio, np.float32).tobytes()))
 
     def flush(self) -> Audio:
-        """The frames that end the signal, filled with silence."""
-        size = self._manifest.frame_samples
-        padding = frames_for(self.samples, self._manifest) * size - self.samples
-        return np.pad(self._rest, (0, padding)).reshape(-1, size)
+        return self._frames(self._framer.flush())
+
+    def _frames(self, data: bytes) -> Audio:
+        return np.frombuffer(bytearray(data), np.float32).reshape(-1, self._frame_samples)
 
     def cut(self, pieces: Iterable[Audio]) -> Iterator[Audio]:
         """A whole signal, end included, as runs of frames."""
@@ -98,5 +122,10 @@ class Aligner:
 
     def push(self, decoded: Audio, length: int | None = None) -> Audio:
         """The next piece of the signal, which stops at `length` samples if that is known."""
-        start, self._position = self._position, self._position + decoded.size
-        return decoded.reshape(-1)[max(0, -start) : None if length is None else max(0, length - start)]
+        end = None if length is None else max(0, length - self._position)
+        return decoded.reshape(-1)[self.skip(decoded.size) : end]
+
+    def skip(self, samples: int) -> int:
+        """Count so many decoded samples. Returns where among them the signal starts, which may be past their end."""
+        start, self._position = self._position, self._position + samples
+        return max(0, -start)

@@ -1,7 +1,6 @@
 import threading
 
 import pytest
-from starlette.requests import HTTPConnection
 
 from contextcodec import CodecError, __version__
 from contextcodec.server.admission.auth import Auth, load_secret
@@ -58,10 +57,10 @@ def test_only_a_loopback_server_may_be_open(host):
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
 def test_by_default_nobody_is_trusted(host):
-    gate = Auth(Settings(SECRET, host))
-    connection = HTTPConnection({"type": "http", "headers": [(b"host", b"localhost")]})
-    assert not gate.admits(connection, None)
-    assert gate.admits(connection, TOKEN)
+    auth = Auth(Settings(SECRET, host))
+    headers = {"host": "localhost"}
+    assert not auth.admits(headers, None)
+    assert auth.admits(headers, TOKEN)
 
 
 def test_a_secret_is_made_once_and_kept_private(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""`/dashboard` and `/metrics`, for the server and the gateway alike."""
+"""`/dashboard`, `/metrics`, `/healthz` and `/readyz`, for the server and the gateway alike."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -26,7 +26,7 @@ _CHALLENGE = _HEADERS | {"WWW-Authenticate": "Bearer"}
 class Dashboard:
     """Adds the routes. `run` must be a task for as long as they are served. `state` is the word on `/readyz`."""
 
-    def __init__(self, app: FastAPI, monitor: Monitor, gate: Auth, state: Callable[[], str] = lambda: "ready") -> None:
+    def __init__(self, app: FastAPI, monitor: Monitor, auth: Auth, state: Callable[[], str]) -> None:
         self._monitor, self._status = monitor, Status(monitor)
         registry = registry_of(monitor, lambda: len(self._status.troubles))
         page = (_WEB / "index.html").read_bytes()
@@ -35,7 +35,7 @@ class Dashboard:
         }
 
         def admitted(request: Request) -> bool:
-            return gate.admits(request, bearer(request))
+            return auth.admits(request.headers, bearer(request.headers))
 
         def refusal() -> Response:
             return PlainTextResponse("the token is missing or wrong\n", 401, _CHALLENGE)
@@ -67,3 +67,17 @@ class Dashboard:
 
     async def run(self) -> NoReturn:
         await self._monitor.run(self._status.update)
+
+
+def add_probes(
+    app: FastAPI, state: Callable[[], str], healthy: Callable[[], bool] = lambda: True, *, has_rooms: bool = False
+) -> None:
+    @app.get("/healthz")
+    async def health() -> Response:
+        return PlainTextResponse("ok\n") if healthy() else PlainTextResponse("the engine or the monitor stopped\n", 503)
+
+    @app.get("/readyz")
+    async def readiness(request: Request) -> Response:
+        # A proxy that took a full server out would send its rooms elsewhere.
+        word, for_calls = state(), has_rooms and request.query_params.get("for") == "calls"
+        return PlainTextResponse(f"{word}\n", 200 if word == "ready" or (for_calls and word == "full") else 503)

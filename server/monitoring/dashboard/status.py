@@ -91,7 +91,7 @@ class Status:
         seconds = max(last.time - first.time, 1)
         return {
             "time": last.time - self._started,
-            "delays": {stage: spread.percentiles_ms() for stage, spread in monitor.delays.items()},
+            "delays": {stage: histogram.percentiles_ms() for stage, histogram in monitor.delays.items()},
             "sessions": monitor.sessions_open(),
             "limit": monitor.session_limit(),
             "callers": kinds[Kind.ROOM],

@@ -1,4 +1,4 @@
-"""Links, limits and leaving, with bare sockets."""
+"""Invites, limits and leaving, with bare sockets."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from websockets.asyncio.client import connect as open_socket
 
 from contextcodec.client.channel import Channel
 from contextcodec.client.session import connect
-from contextcodec.server.admission import handshake
+from contextcodec.server.admission import drain
 from contextcodec.server.admission.auth import make_key, sign
 from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
@@ -44,7 +44,7 @@ async def join(bundle):
         yield enter
 
 
-async def test_a_link_admits_to_its_room_only_and_survives_a_restart(join):
+async def test_an_invite_admits_to_its_room_only_and_survives_a_restart(join):
     with serving(require_token=True) as url:
         assert await refusal(join(url)) is Close.UNAUTHORISED
         key = (await join(url, token=TOKEN)).joined.key
@@ -59,18 +59,18 @@ async def test_a_link_admits_to_its_room_only_and_survives_a_restart(join):
         assert http_get(url, "/metrics", {"Authorization": f"Bearer {key}"})[0] == 401
 
 
-async def test_a_link_expires_but_a_caller_who_came_in_time_can_come_back_for_a_day(join, monkeypatch):
+async def test_an_invite_expires_but_a_caller_who_came_in_time_can_come_back_for_a_day(join, monkeypatch):
     now = time.time()
     with serving(require_token=True, link_lifetime_s=100) as url:
         key = (await join(url, token=TOKEN)).joined.key
         first = (await join(url, key=key, caller=CALLER)).joined
-        monkeypatch.setattr(handshake.time, "time", lambda: now + 200)
+        monkeypatch.setattr(time, "time", lambda: now + 200)
         assert await refusal(join(url, key=key)) is Close.EXPIRED
         assert await refusal(join(url, key=first.ticket)) is Close.UNAUTHORISED
         again = (await join(url, key=first.ticket, caller=CALLER)).joined
         assert (again.call, again.key, again.ticket) == (first.call, "", first.ticket)
         assert (await join(url, key=key, token=TOKEN)).joined.key != key
-        monkeypatch.setattr(handshake.time, "time", lambda: now + 200 + DAY_S)
+        monkeypatch.setattr(time, "time", lambda: now + 200 + DAY_S)
         assert await refusal(join(url, key=first.ticket, caller=CALLER)) is Close.EXPIRED
 
 
@@ -105,7 +105,7 @@ def test_a_request_that_is_never_finished_is_cut_off(sent):
 
 
 async def test_a_newcomer_on_another_replica_draws_the_room_there(join, monkeypatch):
-    monkeypatch.setattr(handshake, "MOVE_S", 0.2)
+    monkeypatch.setattr(drain, "MOVE_S", 0.2)
     peers = (free_address(), free_address())
     one, two = (Settings(SECRET, port=int(peer.partition(":")[2]), peers=peers, require_token=False) for peer in peers)
     with background_server(one) as first, background_server(two) as second:

@@ -8,24 +8,24 @@ from hypothesis import strategies as st
 from contextcodec.server.monitoring.call_stats import CallStats, Kind
 from contextcodec.server.monitoring.dashboard.faults import Cause, Fault, Trouble, cause_of, fault_of
 from contextcodec.server.monitoring.dashboard.status import Status
-from contextcodec.server.monitoring.latency import PERCENTILES, WINDOW, Spread, Stage
+from contextcodec.server.monitoring.latency import PERCENTILES, WINDOW, Histogram, Stage
 from contextcodec.server.monitoring.monitor import Monitor
 from contextcodec.streaming.protocol import Report
 
 
 @given(st.lists(st.floats(0, 60), min_size=1, max_size=200))
 def test_percentiles_are_within_one_percent_and_buckets_are_exact(seconds):
-    spread = Spread()
+    histogram = Histogram()
     for half in (seconds[::2], seconds[1::2]):
-        spread.pending += half
-        spread.fold()
+        histogram.pending += half
+        histogram.fold()
     truth = 1000 * np.percentile(seconds, PERCENTILES, method="inverted_cdf")
-    np.testing.assert_allclose(spread.percentiles_ms(), truth, rtol=0.011, atol=0.1)
-    assert all(count == sum(value <= bound for value in seconds) for bound, count in spread.buckets())
+    np.testing.assert_allclose(histogram.percentiles_ms(), truth, rtol=0.011, atol=0.1)
+    assert all(count == sum(value <= bound for value in seconds) for bound, count in histogram.buckets())
     for _ in range(WINDOW):
-        spread.fold()
-    assert spread.percentiles_ms() is None
-    assert spread.buckets()[-1][1] == len(seconds)
+        histogram.fold()
+    assert histogram.percentiles_ms() is None
+    assert histogram.buckets()[-1][1] == len(seconds)
 
 
 def test_a_step_counts_once_for_each_live_frame():

@@ -8,7 +8,7 @@ import pytest
 
 from contextcodec.client.channel import open_channel
 from contextcodec.server.admission.load import Load
-from contextcodec.server.transport.connection import Link
+from contextcodec.server.transport.websocket import WebSocket
 from contextcodec.streaming.protocol import (
     Caller,
     Close,
@@ -148,13 +148,13 @@ async def test_a_full_server_says_so(join):
 
 async def test_a_listener_whose_socket_is_stuck_holds_nobody_back(join, monkeypatch):
     """Kernel buffers would take hours of frames to fill, so the stuck socket is simulated."""
-    links = []
+    sockets = []
 
-    def writable(link):
-        links.append(link)
-        return link is not links[0]
+    def writable(socket):
+        sockets.append(socket)
+        return socket is not sockets[0]
 
-    monkeypatch.setattr(Link, "writable", property(writable))
+    monkeypatch.setattr(WebSocket, "writable", property(writable, lambda *_: None), raising=False)
     _, talker, listener = await join(), await join(), await join()
     for number in range(100):
         packet = Packet(4 * number + 1, 1000, b"hello")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from contextcodec.server.monitoring.call_stats import CallStats, Kind
-from contextcodec.server.rooms.room import MAX_WAITING_PACKETS, Member, Outbox, Room
+from contextcodec.server.rooms.room import MAX_WAITING_PACKETS, Outbox, Participant, Room
 from contextcodec.streaming.call.profiles import BY_NAME
 from contextcodec.streaming.call.talkspurts import Speech, from_voice
 from contextcodec.streaming.codec.packing import Layout
@@ -21,12 +21,12 @@ class Scene:
 
     def enter(self, profile="fast", key=None):
         session = next(self._sessions)
-        outbox = Outbox(lambda: None, self.record)
-        member = Member(
+        outbox = Outbox(self.record)
+        participant = Participant(
             key or session, Caller(0, session, "name", False), BY_NAME[profile], outbox, float("inf"), print
         )
-        self.room.enter(member)
-        return member
+        self.room.enter(participant)
+        return participant
 
     def speak(self, numbers, *talkers, last=False):
         for number in numbers:
@@ -34,14 +34,14 @@ class Scene:
                 speech = Speech(number, 500, (number,), last=last and number == numbers[-1])
                 self.room.speak(talker, speech, 0.04 * number)
 
-    def messages(self, member, most=None):
-        waiting = itertools.islice(iter(lambda: member.outbox.take(self.layout), None), most)
+    def messages(self, participant, most=None):
+        waiting = itertools.islice(iter(lambda: participant.outbox.take(self.layout), None), most)
         return [parse(data, self.layout.bitrates) for data in waiting]
 
-    def heard(self, member):
+    def heard(self, participant):
         """Each seat's packets, as their frames."""
         seats = {}
-        for voice in self.messages(member):
+        for voice in self.messages(participant):
             if isinstance(voice, Voice):
                 seats.setdefault(voice.seat, []).append(list(from_voice(voice, self.layout).frames))
         return seats

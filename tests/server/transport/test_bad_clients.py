@@ -11,7 +11,7 @@ from websockets.exceptions import ConnectionClosed
 
 from contextcodec import roundtrip
 from contextcodec.client import Close, SessionError, connect
-from contextcodec.server.admission import handshake
+from contextcodec.server.admission import limits
 from contextcodec.streaming.arrays import to_pcm
 from contextcodec.streaming.codec.bundle import find_bundle
 from contextcodec.streaming.codec.engine import EncoderBank
@@ -121,7 +121,7 @@ async def test_a_full_server_refuses_and_is_not_ready():
 
 
 async def test_connections_that_have_not_said_hello_are_bounded(monkeypatch):
-    monkeypatch.setattr(handshake, "MAX_HANDSHAKES", 1)
+    monkeypatch.setattr(limits, "MAX_HANDSHAKES", 1)
     with serving() as url:
         async with open_socket(f"{url}/v1/encode", proxy=None):
             assert (await close_after(url, "encode", hello())).code == Close.BUSY

@@ -84,3 +84,34 @@ async def test_frames_that_break_the_websocket_rules_are_refused(server, data, c
         with pytest.raises(ConnectionClosed) as closed:
             [await socket.recv() for _ in range(1000)]
     assert closed.value.rcvd.code == code
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "status"),
+    [
+        ("/v1/encode?from=test", "Sec-WebSocket-Version: 13\r\nUser-Agent: é\r\n", 101),
+        ("/v1/nothing", "Sec-WebSocket-Version: 13\r\n", 403),
+        ("/healthz", "Sec-WebSocket-Version: 13\r\n", 403),
+        ("/v1/encode", "Sec-WebSocket-Version: 12\r\n", 400),
+        ("/v1/encode", "Sec-WebSocket-Version: 13\r\nTransfer-Encoding: chunked\r\n", 400),
+    ],
+)
+async def test_an_upgrade_is_answered_with_its_status(server, path, fields, status):
+    reader, writer = await asyncio.open_connection("127.0.0.1", server.rpartition(":")[2])
+    upgrade = f"Host: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: {'A' * 22}==\r\n"
+    writer.write(f"GET {path} HTTP/1.1\r\n{upgrade}{fields}\r\n".encode())
+    assert int((await reader.readline()).split()[1]) == status
+    writer.close()
+
+
+async def test_a_session_outlives_the_time_for_a_request_and_its_round_trips_are_timed(monkeypatch, caplog):
+    monkeypatch.setattr("contextcodec.server.sessions.sessions._PING_S", 0.05)
+    caplog.set_level("INFO", "contextcodec")
+    with serving(handshake_timeout_s=0.5) as url:
+        async with connect(f"{url}/v1/encode", proxy=None) as socket:
+            await socket.send(HELLO)
+            await asyncio.sleep(1)
+            await socket.send(END)
+            assert [msgpack.unpackb(answer)["type"] async for answer in socket] == ["ready", "done"]
+    [line] = [record.fields for record in caplog.records if record.msg == "call ended"]
+    assert "round_trip_ms" in line
