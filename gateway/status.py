@@ -10,7 +10,7 @@ from fastapi import FastAPI
 
 from contextcodec.gateway.addresses import Address
 from contextcodec.server.admission.auth import Auth
-from contextcodec.server.monitoring.dashboard.routes import Dashboard, add_probes
+from contextcodec.server.monitoring.dashboard.routes import add_status_routes
 from contextcodec.server.monitoring.monitor import Monitor
 from contextcodec.server.settings import Settings
 
@@ -26,14 +26,13 @@ async def status_pages(
     address: Address, secret: str, monitor: Monitor, state: Callable[[], str]
 ) -> AsyncIterator[None]:
     app = FastAPI(title="contextcodec gateway", openapi_url=None)
-    dashboard = Dashboard(app, monitor, Auth(Settings(secret, address.host)), state)
-    add_probes(app, state)
+    status = add_status_routes(app, monitor, Auth(Settings(secret, address.host)), state)
     options = uvicorn.Config(
         app, ws="none", lifespan="off", proxy_headers=False, server_header=False, log_config=None, log_level="warning"
     )
     server = _Server(options)
     with socket.create_server(address, family=socket.AF_INET6 if address.is_ipv6 else socket.AF_INET) as port:
-        serving, folding = asyncio.create_task(server.serve([port])), asyncio.create_task(dashboard.run())
+        serving, folding = asyncio.create_task(server.serve([port])), asyncio.create_task(monitor.run(status.update))
         try:
             yield
         finally:

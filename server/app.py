@@ -12,7 +12,7 @@ from contextcodec.server.admission.auth import bearer
 from contextcodec.server.admission.handshake import Admission
 from contextcodec.server.admission.handshake_limiter import HandshakeLimiter
 from contextcodec.server.admission.load import LIMIT
-from contextcodec.server.monitoring.dashboard.routes import Dashboard, add_probes
+from contextcodec.server.monitoring.dashboard.routes import add_status_routes
 from contextcodec.server.monitoring.monitor import Monitor
 from contextcodec.server.page import add_page
 from contextcodec.server.rooms import replicas
@@ -33,7 +33,6 @@ def create_app(settings: Settings, on_start: Callable[[], None]) -> FastAPI:
     admission, load = Admission(settings, bundle.manifest, monitor), scheduler.load
     sessions = Sessions(settings, scheduler, admission, monitor)
     rooms = Rooms(settings, scheduler.layout, load, admission, monitor)
-    tasks: list[asyncio.Task[None]] = []
     monitor.room_count = lambda: len(rooms.open)
     monitor.session_limit = lambda: min(
         monitor.sessions_open() + max(int(load.capacity - load.booked), 0), settings.max_sessions
@@ -45,9 +44,9 @@ def create_app(settings: Settings, on_start: Callable[[], None]) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         on_start()
-        tasks.extend([asyncio.create_task(scheduler.run()), asyncio.create_task(dashboard.run())])
+        monitor.vital_tasks = [asyncio.create_task(job) for job in (scheduler.run(), monitor.run(status.update))]
         yield
-        for task in tasks:
+        for task in monitor.vital_tasks:
             task.cancel()
             with suppress(asyncio.CancelledError):
                 await task
@@ -73,8 +72,7 @@ def create_app(settings: Settings, on_start: Callable[[], None]) -> FastAPI:
 
     app = FastAPI(title="contextcodec", lifespan=lifespan, openapi_url=None)
     app.state.handshake_limiter, app.state.drain = HandshakeLimiter(load), admission.drain.run
-    dashboard = Dashboard(app, monitor, admission.auth, state)
-    add_probes(app, state, lambda: not any(task.done() for task in tasks), has_rooms=True)
+    status = add_status_routes(app, monitor, admission.auth, state, has_rooms=True)
     for mode in Mode:
         app.router.add_websocket_route(f"/v1/{mode}", partial(serve, mode=mode))
     app.router.add_websocket_route("/v1/rooms/{route}", serve)

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 from enum import StrEnum
-from operator import attrgetter
+from operator import attrgetter, sub
 from typing import NamedTuple
 
 
@@ -33,6 +33,9 @@ class Counts(NamedTuple):
     slow_listener: int
     talker_limit: int
     throttles: int
+
+    def __sub__(self, earlier: "Counts") -> "Counts":
+        return Counts._make(map(sub, self, earlier))
 
 
 _COUNTS = attrgetter(*Counts._fields)

@@ -27,6 +27,8 @@ class Monitor:
         self.load: Callable[[], float] = lambda: self.sessions_open() / self.session_limit()
         """The share of its capacity that is in use. At 1 it refuses."""
         self.room_count: Callable[[], int] = lambda: 0
+        self.vital_tasks: list[asyncio.Task[None]] = []
+        """If one of them ends, the process is not healthy."""
         self.calls: set[CallStats] = set()
         self.closes = Counter({reason.name.lower(): 0 for reason in Close} | {"moved": 0})
         self.delays = {stage: Histogram() for stage in Stage}

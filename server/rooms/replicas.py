@@ -9,10 +9,9 @@ import asyncio
 import hmac
 import secrets
 import socket
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
-from typing import Any
 from urllib.parse import urlsplit
 
 from contextcodec.server.admission.auth import sign
@@ -39,7 +38,8 @@ class Replicas:
         alias = sign(self._secret, f"alias {room}")
         if self._peers:
             if not self._unsent:
-                self._start(self._gather())
+                self._tasks.add(task := asyncio.create_task(self._gather()))
+                task.add_done_callback(self._tasks.discard)
             self._unsent.add(alias)
         return alias
 
@@ -51,16 +51,10 @@ class Replicas:
         if sender != self._name:
             self._give_up(set(aliases))
 
-    def _start(self, job: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(job)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-
     async def _gather(self) -> None:
         await asyncio.sleep(_GATHER_S)
         body, self._unsent = " ".join([self._name, *self._unsent]), set()
-        for host, port in self._peers:
-            self._start(self._tell_all(host, port, body))
+        await asyncio.gather(*(self._tell_all(host, port, body) for host, port in self._peers))
 
     async def _tell_all(self, host: str, port: int, body: str) -> None:
         try:
@@ -68,8 +62,7 @@ class Replicas:
         except OSError as error:
             _warn(host, error)
         else:
-            for address in {str(entry[4][0]) for entry in found}:
-                self._start(self._tell(address, port, body))
+            await asyncio.gather(*(self._tell(address, port, body) for address in {str(one[4][0]) for one in found}))
 
     async def _tell(self, address: str, port: int, body: str) -> None:
         for pause_s in _RETRY_S:

@@ -47,11 +47,8 @@ class Stream:
         self.inputs: list[Any] = []
         self.outputs: list[Any] = []
         self.answer: Answer | None = None
+        """Set while it has a run in the engine."""
         self._enqueue = enqueue
-
-    @property
-    def busy(self) -> bool:
-        return self.answer is not None
 
     def submit(self, run: list[Any], answer: Answer) -> None:
         """Run one or more frames: audio to frames, frames to audio or audio to audio, as the mode says.

@@ -1,4 +1,4 @@
-"""What each mode of session does with its messages. The socket and the engine are somebody else's.
+"""A session's terms, and what each mode does with its messages. The socket and the engine are somebody else's.
 
 Audio stays as the wire's 16-bit bytes, which the scheduler converts a whole batch at a time. For one frame, each call
 of numpy would cost more than its arithmetic.
@@ -11,12 +11,15 @@ import numpy as np
 
 from contextcodec.server.monitoring.call_stats import CallStats
 from contextcodec.streaming.arrays import from_pcm, to_pcm
+from contextcodec.streaming.codec.bundle import choose_bitrate
 from contextcodec.streaming.codec.framing import Aligner, ByteFramer
 from contextcodec.streaming.codec.packing import LOST, Layout
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.protocol import (
     MAX_PACKET_FRAMES,
+    SAMPLE_RATES,
     SAMPLES_HEADER,
+    VERSION,
     Close,
     Done,
     End,
@@ -24,6 +27,7 @@ from contextcodec.streaming.protocol import (
     Message,
     Mode,
     Packet,
+    Ready,
     SessionError,
     frames_ahead,
     serialise,
@@ -48,13 +52,37 @@ class _PcmResampler:
 class Transcoder:
     """`accept` turns a message into runs of frames for the engine, and `answer` each run's result into wire bytes."""
 
-    def __init__(self, mode: Mode, hello: Hello, bitrate: int, layout: Layout, record: CallStats) -> None:
-        self._mode, self._hello, self._bitrate, self._layout, self._record = mode, hello, bitrate, layout, record
-        manifest, self._rate = layout.manifest, layout.rate_index(bitrate)
+    def __init__(self, mode: Mode, hello: Hello, layout: Layout, record: CallStats) -> None:
+        try:
+            self.bitrate = choose_bitrate(layout.manifest.bitrates, hello.bitrate)
+        except CodecError as error:
+            raise SessionError(Close.BAD_HANDSHAKE, str(error)) from error
+        if hello.sample_rate not in SAMPLE_RATES:
+            raise SessionError(Close.BAD_HANDSHAKE, f"sample_rate must be one of {' '.join(map(str, SAMPLE_RATES))}")
+        if not 1 <= hello.frames_per_packet <= MAX_PACKET_FRAMES:
+            raise SessionError(Close.BAD_HANDSHAKE, f"frames_per_packet must be from 1 to {MAX_PACKET_FRAMES}")
+        if hello.first_frame < 0 or (hello.first_frame and mode is not Mode.DECODE):
+            raise SessionError(Close.BAD_HANDSHAKE, "first_frame is 0, or in a decode session a later frame's number")
+        self._mode, self._hello, self._layout, self._record = mode, hello, layout, record
+        manifest, self._rate = layout.manifest, layout.rate_index(self.bitrate)
         self._input = _PcmResampler(hello.sample_rate, manifest.sample_rate)
         self._output = _PcmResampler(manifest.sample_rate, hello.sample_rate)
         self._framer, self._aligner = ByteFramer(manifest, _SAMPLE_BYTES, hello.frames_per_packet), Aligner(manifest)
         self._samples_in = self._samples_out = self._frames = self._bits = self._concealed = self._late = 0
+
+    def ready(self, session: str) -> Ready:
+        hello, manifest = self._hello, self._layout.manifest
+        return Ready(
+            version=VERSION,
+            session=session,
+            model=manifest.id,
+            bitrate=self.bitrate,
+            sample_rate=hello.sample_rate,
+            frames_per_packet=hello.frames_per_packet,
+            bitrates=manifest.bitrates,
+            frame_ms=manifest.frame_ms,
+            lag_ms=manifest.lag_ms,
+        )
 
     def accept(self, message: Pcm | Message) -> Iterator[list[Any]]:
         frames: list[Any] = self._unpack(message) if self._mode is Mode.DECODE else self._cut(message)
@@ -67,7 +95,7 @@ class Transcoder:
         first, self._frames = self._frames, self._frames + len(result)
         if self._mode is Mode.ENCODE:
             payload = self._layout.pack(np.array(result, np.int64), first, self._rate)
-            return serialise(Packet(first, self._bitrate, payload), self._layout.bitrates)
+            return serialise(Packet(first, self.bitrate, payload), self._layout.bitrates)
         pcm = b"".join(result)
         start = _SAMPLE_BYTES * self._aligner.skip(len(pcm) // _SAMPLE_BYTES)
         return SAMPLES_HEADER + self._trim(self._output.push(pcm[start:]))

@@ -135,17 +135,9 @@ class WebSocket(asyncio.Protocol):
             self._set_timer(_CLOSE_TIMEOUT_S, self._transport.close)
             self._wake()
 
-    async def _serve(self, request: bytes) -> None:
-        try:
-            if await self._limiter.wait():
-                await self._route(request)
-            else:
-                self.refuse(503, "too many clients are connecting\n")
-        finally:
-            if self._protocol.state is not State.CLOSING:
-                self._transport.close()
-
     async def _route(self, data: bytes) -> None:
+        if not await self._limiter.wait():
+            return self.refuse(503, "too many clients are connecting\n")
         self._protocol.receive_data(data)
         request = next(iter(self._protocol.events_received()), None)
         if not isinstance(request, Request):  # The library has an answer only for one that is too long.
@@ -169,6 +161,11 @@ class WebSocket(asyncio.Protocol):
             self.refuse(403, "")
 
         return await self._app(scope, no_such_route, no_such_route)  # type: ignore[no-any-return]
+
+    def _routed(self, task: asyncio.Task[None]) -> None:
+        self._server.tasks.discard(task)
+        if self._protocol.state is not State.CLOSING:
+            self._transport.close()
 
     def _parse(self, data: bytes) -> bytes | None:
         """The message that this one frame ends, if any."""
@@ -250,9 +247,9 @@ class WebSocket(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         if not self._task:  # uvicorn passes on the whole request at once.
-            self._task = self._loop.create_task(self._serve(data))
+            self._task = self._loop.create_task(self._route(data))
             self._server.tasks.add(self._task)
-            self._task.add_done_callback(self._server.tasks.discard)
+            self._task.add_done_callback(self._routed)
             return
         self._unparsed += data
         self._wake()

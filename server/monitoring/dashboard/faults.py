@@ -1,7 +1,6 @@
 """What is wrong with each call, and from that and the delays, where an operator should look first."""
 
 from enum import StrEnum
-from operator import sub
 from typing import NamedTuple
 
 from contextcodec.server.monitoring.call_stats import CallStats, Counts, Kind
@@ -38,10 +37,6 @@ class Trouble(NamedTuple):
     fault: Fault
 
 
-def difference(new: Counts, old: Counts) -> Counts:
-    return Counts._make(map(sub, new, old))
-
-
 def damaged_share(counts: Counts) -> float:
     """Of the frames that were spoken, those that were not heard. A late frame also counts as what became of it."""
     damaged = counts.concealed + counts.lost
@@ -64,7 +59,7 @@ def fault_of(record: CallStats, first: Counts, middle: Counts, last: Counts, now
         return Fault.NOT_PLAYING
     # Lost frames are left out: most are pauses, which a healthy call skips to shed delay. A frame that is waited for
     # leaves a gap too, though it is played in the end. One that is given up is both late and concealed.
-    counts = difference(last, first)
+    counts = last - first
     gaps = max(counts.concealed, counts.late)
     if gaps >= _CHOPPY_FRAMES and gaps > _CHOPPY_SHARE * (counts.concealed + counts.played):
         return Fault.CHOPPY

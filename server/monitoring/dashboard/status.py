@@ -8,14 +8,7 @@ from typing import Any, NamedTuple
 
 from contextcodec import __version__
 from contextcodec.server.monitoring.call_stats import CallStats, Counts, Kind
-from contextcodec.server.monitoring.dashboard.faults import (
-    Fault,
-    Trouble,
-    cause_of,
-    damaged_share,
-    difference,
-    fault_of,
-)
+from contextcodec.server.monitoring.dashboard.faults import Fault, Trouble, cause_of, damaged_share, fault_of
 from contextcodec.server.monitoring.latency import DEADLINE_S, WINDOW, Stage, combined_p99
 from contextcodec.server.monitoring.monitor import Monitor
 
@@ -62,7 +55,7 @@ class Status:
         faults, recent = dict(self.troubles), monitor.closes - self._closes[0]
 
         def badness(record: CallStats) -> tuple[int, int, int]:
-            counts = difference(self._windows[record][-1], self._windows[record][0])
+            counts = self._windows[record][-1] - self._windows[record][0]
             delay_ms = (record.round_trips_ms or [0])[-1] // 2 + (record.buffer_ms or 0)
             harm = max(counts.concealed, counts.late) + counts.lost
             return _GRAVITY[faults[record]] if record in faults else 0, harm, delay_ms
@@ -87,7 +80,7 @@ class Status:
 
     def _point(self) -> dict[str, Any]:
         monitor, first, last = self._monitor, self._readings[0], self._readings[-1]
-        counts, kinds = difference(last.counts, first.counts), Counter(record.kind for record in monitor.calls)
+        counts, kinds = last.counts - first.counts, Counter(record.kind for record in monitor.calls)
         seconds = max(last.time - first.time, 1)
         return {
             "time": last.time - self._started,
@@ -105,7 +98,7 @@ class Status:
 
     def _row(self, record: CallStats, fault: Fault | None, now: float) -> dict[str, Any]:
         window = self._windows[record]
-        counts = difference(window[-1], window[0])
+        counts = window[-1] - window[0]
         return {
             "id": record.id,
             "kind": record.kind,
