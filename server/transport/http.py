@@ -11,8 +11,8 @@ class Http(H11Protocol):
     """For uvicorn's `http=`. `time_requests` finds it in the ASGI state of each request."""
 
     def __init__(self, patience_s: float, app_state: dict[str, Any], **options: Any) -> None:
-        super().__init__(app_state=app_state | {__name__: self}, **options)
-        self.requests_begun, self._patience_s = 0, patience_s
+        self.requests_begun, self._patience_s, self._state = 0, patience_s, app_state | {__name__: self}
+        super().__init__(app_state=self._state, **options)
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -23,8 +23,10 @@ class Http(H11Protocol):
         asyncio.get_running_loop().call_later(self._patience_s, self._expire, request)
 
     def _expire(self, request: int) -> None:
-        if self.requests_begun == request and self._socket.get_protocol() is self:  # Or else it is a WebSocket.
-            self._socket.close()
+        if self.requests_begun == request:
+            del self._state[__name__]  # With this cycle, a crowd's handshakes would wait for one long collection.
+            if self._socket.get_protocol() is self:  # Or else it is a WebSocket.
+                self._socket.close()
 
 
 def time_requests(app: ASGIApp) -> ASGIApp:

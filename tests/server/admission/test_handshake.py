@@ -163,3 +163,13 @@ async def test_a_caller_who_stays_is_closed_when_time_is_up(join, tmp_path, numb
         assert await refusal(caller.receive()) is Close.RESTART
         await asyncio.to_thread(replica.process.wait, 20)
     assert [line["close"] for line in replica.calls_logged()] == ["restart"]
+
+
+async def test_a_second_sigterm_ends_the_drain(join, tmp_path):
+    with Replica(tmp_path, no_token=1, drain_seconds=600) as replica:
+        caller = await join(replica.url)
+        replica.process.terminate()
+        assert await caller.receive() == Move()
+        replica.process.terminate()
+        assert await refusal(caller.receive()) is Close.RESTART
+        await asyncio.to_thread(replica.process.wait, 20)
