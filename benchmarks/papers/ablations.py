@@ -14,7 +14,7 @@ import torch
 
 from contextcodec.model.codec import WEIGHTS, Codec
 from contextcodec.model.evaluation import probes
-from contextcodec.model.evaluation.metrics import make_judge
+from contextcodec.model.evaluation.metrics import make_metric
 from contextcodec.model.evaluation.scores import Pair
 from contextcodec.model.training.run import train
 from contextcodec.model.training.start import Start
@@ -37,12 +37,12 @@ FRESH = [f"*.refiner.{part}.*" for part in ("project", "expand", "hidden", "shif
 
 
 def score(codec: Codec, speech: list[probes.Item], accented: list[probes.Item]) -> dict[str, float]:
-    judges = [make_judge(measure, "en", "openai/whisper-base") for measure in ("pesq", "stoi", "whisper")]
+    metrics = [make_metric(measure, "en", "openai/whisper-base") for measure in ("pesq", "stoi", "whisper")]
     scores = defaultdict(list)
     for item in speech[::SCORED_EVERY]:
         pair = Pair(item.audio, codec(torch.tensor(item.audio)[None], BITRATE)[0].numpy(), item.text)
-        for judge in judges:
-            for name, result in judge.score(pair).items():
+        for metric in metrics:
+            for name, result in metric.score(pair).items():
                 scores[name].append(result)
     figures = {name: sum(s.total for s in parts) / sum(s.weight for s in parts) for name, parts in scores.items()}
     probed = probes.probe(codec, speech, BITRATE)["all"]

@@ -11,7 +11,7 @@ import numpy as np
 from contextcodec.streaming.errors import CodecError
 
 _METHOD_VERSION = 2
-"""Raise this when a judge or a peer would give another result for the same audio."""
+"""Raise this when a metric or a peer would give another result for the same audio."""
 
 
 def digest(*parts: object) -> bytes:

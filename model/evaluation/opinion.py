@@ -13,7 +13,7 @@ from contextcodec.streaming.codec.bundle import SAMPLE_RATE
 
 
 class _Dnsmos(dnsmos.DNSMOS):  # type: ignore[misc]
-    """Runs on as many threads as the other judges. The package's own sessions would take every core."""
+    """Runs on as many threads as the other metrics. The package's own sessions would take every core."""
 
     def __init__(self) -> None:
         options = onnxruntime.SessionOptions()

@@ -1,4 +1,4 @@
-"""Turns the user's choices into the clips, conditions, codecs and judges of a run, before any slow work starts."""
+"""Turns the user's choices into the clips, conditions, codecs and metrics of a run, before any slow work starts."""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -10,8 +10,8 @@ from contextcodec.model.data.layouts import Utterance
 from contextcodec.model.evaluation.clips import list_clips, read_clip
 from contextcodec.model.evaluation.codecs import OURS, PEERS, UNCODED, own_codecs
 from contextcodec.model.evaluation.conditions import Condition, all_conditions
-from contextcodec.model.evaluation.metrics import MEASURES, make_judge
-from contextcodec.model.evaluation.scores import Judge, UnscorableError
+from contextcodec.model.evaluation.metrics import MEASURES, make_metric
+from contextcodec.model.evaluation.scores import Metric, UnscorableError
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.codec.bundle import find_bundle
 from contextcodec.streaming.errors import CodecError
@@ -43,7 +43,7 @@ class Plan:
     language: str
     codecs: list[str]
     conditions: dict[str, Condition]
-    judges: list[Judge]
+    metrics: list[Metric]
     notes: list[str]
 
     def codecs_for(self, condition: str) -> list[str]:
@@ -73,14 +73,14 @@ def make_plan(folder: Path, saved_audio: Path, choices: Choices) -> Plan:
             raise CodecError(f"only {OURS} is tested under {', '.join(lossy)}: add it to --codecs")
         if not all(codec.startswith(OURS) for codec in codecs):
             notes.append(f"Only {OURS} is tested under {', '.join(lossy)}.")
-    judges = []
+    metrics = []
     for measure in choose("measure", choices.measures, MEASURES):
-        if judge := make_judge(measure, choices.language, choices.whisper):
-            judges.append(judge)
+        if metric := make_metric(measure, choices.language, choices.whisper):
+            metrics.append(metric)
         else:
             notes.append(f"The measure {measure} is left out: it knows only English.")
     model, model_id = choices.model, find_bundle(choices.model).manifest.id
-    return Plan(folder, utterances, model, model_id, choices.language, codecs, conditions, judges, notes)
+    return Plan(folder, utterances, model, model_id, choices.language, codecs, conditions, metrics, notes)
 
 
 def _choose_codecs(choices: Choices, notes: list[str]) -> list[str]:

@@ -57,7 +57,7 @@ class Report:
 
 def make_report(plan: Plan, outcome: Outcome) -> Report:
     notes = list(plan.notes)
-    if outcome.untranscribed and any(judge.needs_text for judge in plan.judges):
+    if outcome.untranscribed and any(metric.needs_text for metric in plan.metrics):
         share = f"{len(outcome.untranscribed)} of {len(outcome.seconds)}"
         notes.append(f"Clips without a transcript are left out of the error rates: {share}.")
     return Report(
@@ -68,7 +68,7 @@ def make_report(plan: Plan, outcome: Outcome) -> Report:
         files=len(plan.utterances),
         scored=len(outcome.seconds),
         seconds=sum(outcome.seconds.values()),
-        methods={judge.name: printable(judge.method) for judge in plan.judges},
+        methods={metric.name: printable(metric.method) for metric in plan.metrics},
         notes=notes,
         problems=[Problem(clip, reason, where) for (clip, reason), where in outcome.problems.items()],
         untranscribed=outcome.untranscribed,

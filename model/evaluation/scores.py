@@ -1,4 +1,4 @@
-"""What a judge is given, and what it gives back."""
+"""What a metric is given, and what it gives back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,10 +37,10 @@ Scores: TypeAlias = dict[str, Score]
 
 
 @dataclass(frozen=True)
-class Judge:
+class Metric:
     name: str
     method: str
-    """What does the judging, as the report credits it. Results are cached under it."""
+    """What does the scoring, as the report credits it. Results are cached under it."""
     score: Callable[[Pair], Scores]
     needs_text: bool = False
 

@@ -1,4 +1,4 @@
-"""Runs each clip through each condition and codec, and before each judge."""
+"""Runs each clip through each condition and codec, and scores it by each metric."""
 
 import functools
 import json
@@ -17,7 +17,7 @@ from contextcodec.model.evaluation.codecs import PEERS, UNCODED, own_codecs
 from contextcodec.model.evaluation.conditions import Stimulus
 from contextcodec.model.evaluation.listening import Excerpt, make_excerpt
 from contextcodec.model.evaluation.plan import Plan
-from contextcodec.model.evaluation.scores import Judge, Pair, Score, Scores, UnscorableError
+from contextcodec.model.evaluation.scores import Metric, Pair, Score, Scores, UnscorableError
 from contextcodec.model.evaluation.signal_measures import align, peak_dbfs
 from contextcodec.streaming.arrays import Audio, from_pcm, to_pcm
 from contextcodec.streaming.errors import CodecError, printable
@@ -142,18 +142,18 @@ class Trials:
         scores = {"peak": peak_dbfs(output)}
         if stimulus.has_prelude:
             scores["prelude_peak"] = peak_dbfs(output[: stimulus.start])
-        for judge in self._plan.judges:
-            if judge.needs_text and pair.text is None:
+        for metric in self._plan.metrics:
+            if metric.needs_text and pair.text is None:
                 continue
             try:
-                scores |= self._judge(judge, pair)
+                scores |= self._measure(metric, pair)
             except UnscorableError as error:
-                self._outcome.problems[name, str(error)].append(f"{place}/{judge.name}")
+                self._outcome.problems[name, str(error)].append(f"{place}/{metric.name}")
         return scores
 
-    def _judge(self, judge: Judge, pair: Pair) -> Scores:
-        inputs = (judge.method, pair.reference, pair.decoded, pair.narrowband, pair.text if judge.needs_text else None)
-        kept = json.loads(self._cache.fetch(inputs, lambda: json.dumps(judge.score(pair)).encode()))
+    def _measure(self, metric: Metric, pair: Pair) -> Scores:
+        inputs = (metric.method, pair.reference, pair.decoded, pair.narrowband, pair.text if metric.needs_text else None)
+        kept = json.loads(self._cache.fetch(inputs, lambda: json.dumps(metric.score(pair)).encode()))
         scores = {figure: Score(*score) for figure, score in kept.items()}
         if not all(np.isfinite(score.total) for score in scores.values()):
             raise UnscorableError("got a score that is not a number")

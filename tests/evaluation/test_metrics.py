@@ -3,7 +3,7 @@ import pytest
 import soxr
 
 from contextcodec.model.evaluation.codecs import PEERS
-from contextcodec.model.evaluation.metrics import make_judge
+from contextcodec.model.evaluation.metrics import make_metric
 from contextcodec.model.evaluation.recognisers import language_code
 from contextcodec.model.evaluation.scores import Pair, UnscorableError
 from contextcodec.model.evaluation.signal_measures import align
@@ -14,8 +14,8 @@ from tests.support import RATE, needs, stoi
 WHISPER = "openai/whisper-tiny"
 
 
-def judge(measure, pair, language="en"):
-    return make_judge(measure, language, WHISPER).score(pair)
+def measured(measure, pair, language="en"):
+    return make_metric(measure, language, WHISPER).score(pair)
 
 
 def noisy(audio):
@@ -28,41 +28,41 @@ def test_delay_is_removed_whatever_the_polarity(speech):
 
 @pytest.mark.parametrize(("narrowband", "figure", "ceiling"), [(False, "pesq", 4.64), (True, "pesq_nb", 4.55)])
 def test_pesq_of_untouched_speech_is_the_top_of_its_scale(speech, narrowband, figure, ceiling):
-    assert judge("pesq", Pair(speech, speech, None, narrowband))[figure].total == pytest.approx(ceiling, abs=0.01)
+    assert measured("pesq", Pair(speech, speech, None, narrowband))[figure].total == pytest.approx(ceiling, abs=0.01)
 
 
 def test_silent_output_and_a_lone_click_get_a_reason_and_no_score(speech):
     with pytest.raises(UnscorableError, match="as silence"):
-        judge("pesq", Pair(speech, np.zeros_like(speech)))
+        measured("pesq", Pair(speech, np.zeros_like(speech)))
     click = np.pad(np.ones(10, np.float32), RATE)
     with pytest.raises(UnscorableError, match="too little speech"):
-        judge("stoi", Pair(click, click))
+        measured("stoi", Pair(click, click))
 
 
 def test_noise_lowers_both_opinion_scores(clip):
     audio = np.resize(clip.audio, 10 * RATE)  # One window of DNSMOS.
-    clean, spoilt = (judge("dnsmos", Pair(audio, decoded)) for decoded in (audio, noisy(audio)))
+    clean, spoilt = (measured("dnsmos", Pair(audio, decoded)) for decoded in (audio, noisy(audio)))
     assert all(clean[figure].total > spoilt[figure].total + 0.5 for figure in ("dnsmos", "p808"))
 
 
 def test_speaker_similarity_follows_the_voice_and_not_the_level(clip):
     def similarity(decoded):
-        return judge("speaker", Pair(clip.audio, decoded))["speaker"].total
+        return measured("speaker", Pair(clip.audio, decoded))["speaker"].total
 
     assert similarity(clip.audio / 10) > 0.999
     assert similarity(soxr.resample(clip.audio, RATE, RATE * 1.4)) < 0.8
 
 
 def test_whisper_counts_errors_and_not_case_or_punctuation(clip):
-    heard = judge("whisper", Pair(clip.audio, clip.audio, "word " * 20))["wer"].heard
+    heard = measured("whisper", Pair(clip.audio, clip.audio, "word " * 20))["wer"].heard
     assert len(heard.split()) > 5
-    score = judge("whisper", Pair(clip.audio, clip.audio, f"{heard.upper()}, zebra!"))["wer"]
+    score = measured("whisper", Pair(clip.audio, clip.audio, f"{heard.upper()}, zebra!"))["wer"]
     assert score.total == 100  # One deletion.
 
 
 def test_languages_are_named_in_any_usual_way():
     assert [language_code(name) for name in ("de", "DE", "de_AT", "German", "zh-TW")] == ["de"] * 4 + ["zh"]
-    assert make_judge("ctc", "de", WHISPER) is None
+    assert make_metric("ctc", "de", WHISPER) is None
     with pytest.raises(CodecError, match="does not know the language 'xx'"):
         language_code("xx")
 
