@@ -1,6 +1,8 @@
 """The whole model, and its weights on disk."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -64,7 +66,7 @@ class Codec(Module):
     @classmethod
     def from_notes(cls, notes: dict[str, Any]) -> "Codec":
         """That model, with random weights."""
-        codec = cls(config_from(notes))
+        codec = cls(_config_from(notes))
         codec.training_data = notes["training_data"]
         return codec
 
@@ -76,12 +78,10 @@ class Codec(Module):
     @classmethod
     def load(cls, path: Path) -> "Codec":
         tensors, notes = read_tensors(path)
-        try:
+        with _as_weights(path):
             codec = cls.from_notes(notes)
             for name, weight in codec.named_parameters():
                 weight.data.copy_(tensors[name])
-        except (KeyError, TypeError, RuntimeError) as error:
-            raise CodecError(f"{path} does not hold this codec's weights") from error
         return codec.eval()
 
 
@@ -90,6 +90,19 @@ def find_weights(model: str) -> Path:
     if Path(model).is_file():
         return Path(model)
     return (Path(model) if (Path(model) / WEIGHTS).exists() else find_bundle(model).folder) / WEIGHTS
+
+
+def read_config(path: Path) -> Config:
+    with _as_weights(path):
+        return _config_from(read_tensors(path)[1])
+
+
+@contextmanager
+def _as_weights(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise CodecError(f"{path} does not hold this codec's weights") from error
 
 
 def _ends(config: Config) -> tuple[Any, Any]:
@@ -107,9 +120,11 @@ def _ends(config: Config) -> tuple[Any, Any]:
             return SmallSacEncoder(config, streams), SmallSacDecoder(config, streams)
 
 
-def config_from(notes: dict[str, Any]) -> Config:
-    fields: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in notes["config"].items()}
-    return FAMILIES[notes.get("family", "default")](**fields)
+def _config_from(notes: dict[str, Any]) -> Config:
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return FAMILIES[notes.get("family", "default")](**{name: frozen(value) for name, value in notes["config"].items()})
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], notes: dict[str, object]) -> None:

@@ -7,6 +7,7 @@ import itertools
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +53,18 @@ def read_shard(path: Path) -> Shard:
     if len(audio) != len(pitch) * HOP:
         raise CodecError(f"{sound} is not as long as its labels; delete {path.name} and prepare it again")
     return Shard(audio, pitch / np.float32(PITCH_STEPS), confidence / np.float32(255), phones)
+
+
+def count_hops(path: Path) -> int:
+    """From a header, without reading the labels."""
+    with ZipFile(path) as labels, labels.open("phones.npy") as file:
+        np.lib.format.read_magic(file)
+        return np.lib.format.read_array_header_1_0(file)[0][0]
+
+
+def read_phonemes(path: Path) -> set[str]:
+    with np.load(path) as labels:
+        return set(np.unique(labels["phones"]).tolist())
 
 
 def audio_of(shard: Path) -> Path:

@@ -152,7 +152,8 @@ class Trials:
         return scores
 
     def _measure(self, metric: Metric, pair: Pair) -> Scores:
-        inputs = (metric.method, pair.reference, pair.decoded, pair.narrowband, pair.text if metric.needs_text else None)
+        text = pair.text if metric.needs_text else None
+        inputs = (metric.method, pair.reference, pair.decoded, pair.narrowband, text)
         kept = json.loads(self._cache.fetch(inputs, lambda: json.dumps(metric.score(pair)).encode()))
         scores = {figure: Score(*score) for figure, score in kept.items()}
         if not all(np.isfinite(score.total) for score in scores.values()):

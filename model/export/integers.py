@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.onnx.ops import symbolic
 
 from contextcodec.model.networks.fake_quant import NORMALISED, SIGNED, Grid, GridLinear, Perceptron
-from contextcodec.model.networks.layers import Module, State, Taps, with_history
+from contextcodec.model.networks.layers import Module, Taps, with_history
 
 # Without VNNI, x86 adds each pair of products in 16 bits, which weights of seven bits cannot overflow.
 LARGEST_WEIGHT, LARGEST_TAP = 63, 127
@@ -60,8 +60,7 @@ class BytePerceptron(Module):
         hidden = symbolic(
             "com.microsoft::QGemm", [*inputs, target.step, target.zero], dtype=torch.uint8, shape=shape, version=1
         )
-        out: Tensor = self.down(hidden).view(x.shape)
-        return out
+        return self.down(hidden).view(x.shape)
 
 
 class ByteTaps(Module):
@@ -74,10 +73,10 @@ class ByteTaps(Module):
         self.weight, self.step = self.constant(weight.T[:, None]), self.constant(step)
         self.zero = self.constant(torch.zeros((), dtype=torch.int8))
 
-    def initial_state(self, rows: int) -> State:
+    def initial_state(self, rows: int) -> Tensor:
         return self.source.zero.expand(rows, self.weight.shape[2] - 1, len(self.weight))
 
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         source, target = self.source, self.target
         seen, state = with_history(source(x), state)
         inputs = [seen, source.step, source.zero, self.weight, self.step, self.zero, target.step, target.zero]

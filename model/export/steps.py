@@ -1,5 +1,7 @@
 """The encoder and the decoder with the inputs and outputs that `streaming/codec/bundle.py` specifies."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
@@ -29,7 +31,7 @@ class Step(nn.Module):
     def size(self, name: str) -> int:
         return sum(self.sizes[KINDS[name]])
 
-    def unpack(self, *vectors: Tensor) -> State:
+    def unpack(self, *vectors: Tensor) -> Any:
         parts = {vector.dtype: iter(vector.split(self.sizes[vector.dtype], 1)) for vector in vectors}
         return tree_unflatten([next(parts[kind]).reshape(-1, *shape) for kind, shape in self.leaves], self.layout)
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from contextcodec.model.config import FRAME, HOP, PITCH_ORIGIN_HZ, SAMPLE_RATE, SUBFRAMES
 from contextcodec.model.networks.fake_quant import NORMALISED, SIGNED, GridLinear
-from contextcodec.model.networks.layers import Module, Stack, State, delayed, norm, with_history
+from contextcodec.model.networks.layers import ChainState, Module, Stack, delayed, norm, with_history
 from contextcodec.model.networks.spectra import Transform, mel_bank, unit_window
 
 CANDIDATES = 176  # pitches 24 cents apart, from 50 to 566 Hz
@@ -33,6 +33,12 @@ class Analysed(NamedTuple):
     tracked: Tracked
 
 
+class AnalysisState(NamedTuple):
+    hops: Tensor
+    tracker: ChainState
+    tone: Tensor
+
+
 class PitchTracker(Module):
     """Autocorrelation and comb salience at each candidate pitch, told apart by a small causal network."""
 
@@ -50,10 +56,10 @@ class PitchTracker(Module):
         self.pitch, self.voicing = GridLinear(width, CANDIDATES, NORMALISED), nn.Linear(width, 1)
         self.skip = nn.Parameter(torch.tensor([1.3, 2.0]))
 
-    def initial_state(self, rows: int) -> State:
+    def initial_state(self, rows: int) -> ChainState:
         return self.body.initial_state(rows)
 
-    def forward(self, power: Tensor, state: State) -> tuple[Tracked, State]:
+    def forward(self, power: Tensor, state: ChainState) -> tuple[Tracked, ChainState]:
         low = (power[..., :LOW_BINS] + 1e-10).sqrt()
         root, total = low.sqrt(), low.sum(-1, keepdim=True)
         correlation, comb = low @ self.cosine / total, root @ self.comb / root.sum(-1, keepdim=True)
@@ -77,14 +83,14 @@ class Analysis(Module):
         self.reach = self.constant(torch.arange(SUBFRAMES))
         self.average = self.constant(torch.hann_window(FRAME)[:, None] / (FRAME / 2))
 
-    def initial_state(self, rows: int) -> State:
-        return [self.zeros(rows, SUBFRAMES - 1, HOP), self.tracker.initial_state(rows), self.zeros(rows, 1, 2)]
+    def initial_state(self, rows: int) -> AnalysisState:
+        hops = self.zeros(rows, SUBFRAMES - 1, HOP)
+        return AnalysisState(hops, self.tracker.initial_state(rows), self.zeros(rows, 1, 2))
 
-    def forward(self, audio: Tensor, state: State) -> tuple[Analysed, State]:
+    def forward(self, audio: Tensor, state: AnalysisState) -> tuple[Analysed, AnalysisState]:
         """`audio` is [rows, samples], in whole frames."""
-        history, tracker_state, last_tone = state
         count = audio.shape[1] // HOP
-        hops, history = with_history(audio.unflatten(1, (count, HOP)), history)
+        hops, history = with_history(audio.unflatten(1, (count, HOP)), state.hops)
         windows = hops[:, torch.arange(count, device=audio.device)[:, None] + self.reach].flatten(2)
         windows = windows - windows @ self.average  # a DC offset goes, with no filter state to settle
 
@@ -93,10 +99,10 @@ class Analysis(Module):
         logs = (torch.cat([power @ self.fine_bank, newest], -1) + 1e-9).log()
         spectra = [logs * 0.25 + 2.7, (logs[..., :FINE_BANDS] * 0.2).exp() * 3.5 - 2.5]
 
-        tracked, tracker_state = self.tracker(power, tracker_state)
+        tracked, tracker_state = self.tracker(power, state.tracker)
         # The tracker learns from its labels alone; the codec's losses would teach it to smuggle other things.
         pitch, voicing = self.tracker.estimate(tracked.pitch_logits.detach()), tracked.voicing_logit.detach().sigmoid()
-        before, last_tone = delayed(torch.cat([pitch, voicing], -1), last_tone)
+        before, last_tone = delayed(torch.cat([pitch, voicing], -1), state.tone)
         glide = (pitch - before[..., :1]) * voicing * before[..., 1:]
         tone = [pitch * voicing.sqrt() * 2.5, voicing * 4 - 2, (glide * 20).tanh() * 2]
 
@@ -104,4 +110,4 @@ class Analysis(Module):
             x.unflatten(1, (count // SUBFRAMES, SUBFRAMES)).flatten(2)
             for x in (torch.cat([*spectra, *tone], -1), pitch, voicing)
         )
-        return Analysed(features, pitch, voicing, tracked), [history, tracker_state, last_tone]
+        return Analysed(features, pitch, voicing, tracked), AnalysisState(history, tracker_state, last_tone)

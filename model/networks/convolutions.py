@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from contextcodec.model.networks.layers import Chain, Module, State, unstack, with_history
+from contextcodec.model.networks.layers import Chain, ChainState, Module, unstack, with_history
 
 
 def convolve(
@@ -27,10 +27,10 @@ class Conv(Module):
         self.weight = nn.Parameter(torch.randn(outputs, inputs // groups, kernel) * (kernel * inputs / groups) ** -0.5)
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def initial_state(self, rows: int) -> State:
+    def initial_state(self, rows: int) -> Tensor:
         return self.zeros(rows, (self.weight.shape[2] - 1) * self.dilation + 1 - self.stride, self.inputs)
 
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         return convolve(x, state, self.weight, self.bias, self.stride, self.dilation)
 
 
@@ -41,7 +41,7 @@ class Upsample(Conv):
         super().__init__(inputs, factor * outputs, 2)
         self.factor = factor
 
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         x, state = super().forward(x, state)
         return unstack(x, self.factor), state
 
@@ -62,12 +62,8 @@ class Residual(Chain):
     def __init__(self, *layers: nn.Module) -> None:
         super().__init__(*layers)
         self.layers[-1].weight.data *= 0.3
-        self.trains_in_bf16 = False
 
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
-        if self.training and self.trains_in_bf16:
-            with torch.autocast(x.device.type, torch.bfloat16):
-                change, state = super().forward(x, state)
-        else:
+    def forward(self, x: Tensor, state: ChainState) -> tuple[Tensor, ChainState]:
+        with self.mixed_precision(x):
             change, state = super().forward(x, state)
         return x + change, state

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from contextcodec.model.networks.layers import Module, State, recurrence, unstack
+from contextcodec.model.networks.layers import Module, recurrence, unstack
 
 
 class Fade(Module):
@@ -13,10 +13,10 @@ class Fade(Module):
         super().__init__()
         self.ramp = self.constant(0.5 ** (torch.arange(1 - steps, 1) / steps) - 1)
 
-    def initial_state(self, rows: int) -> State:
+    def initial_state(self, rows: int) -> Tensor:
         return self.zeros(rows, 1, 1)
 
-    def forward(self, lost: Tensor, presence: State) -> tuple[Tensor, State]:
+    def forward(self, lost: Tensor, presence: Tensor) -> tuple[Tensor, Tensor]:
         """From ones where frames are lost, [rows, frames, 1], to gains, [rows, frames * steps, 1]."""
         presence = recurrence(0.5 * lost, 1 - lost, presence)
         gain = (4 * presence * (1 + lost * self.ramp)).clamp(1e-6, 1.0)

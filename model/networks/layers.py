@@ -1,9 +1,11 @@
 """Causal building blocks. Each maps `(input, state)` to `(output, state)` over any number of steps.
 
-Tensors are [rows, time, channels]. A state is a tensor or a list of states, and starts as zeros.
+Tensors are [rows, time, channels]. A state starts as zeros. Export lays its tensors out in the order of its fields.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -11,12 +13,29 @@ from torch import Tensor, nn
 
 from contextcodec.model.networks.fake_quant import NORMALISED, RECTIFIED, SIGNED, GridLinear, Perceptron
 
-State = Any
+State: TypeAlias = Tensor | Sequence["State"] | dict[str, Tensor]
+ChainState: TypeAlias = list[State]
+SomeState = TypeVar("SomeState", bound=State)
+_Inputs = ParamSpec("_Inputs")
+_Output = TypeVar("_Output", covariant=True)
 
 LONGEST_KEEP = 0.98  # a memory fades within about two seconds, so that a loss or a new talker does not linger
 
 
+class _Forward(Protocol[_Inputs, _Output]):
+    def forward(self, *args: _Inputs.args, **kwargs: _Inputs.kwargs) -> _Output: ...
+
+
 class Module(nn.Module):
+    trains_in_bf16 = False
+
+    if TYPE_CHECKING:  # Torch's own call takes and gives `Any`, so mypy would check no state that passed through it.
+
+        def __call__(self: _Forward[_Inputs, _Output], *args: _Inputs.args, **kwargs: _Inputs.kwargs) -> _Output: ...
+
+    def mixed_precision(self, x: Tensor) -> AbstractContextManager[object]:
+        return torch.autocast(x.device.type, torch.bfloat16) if self.training and self.trains_in_bf16 else nullcontext()
+
     def constant(self, value: Tensor) -> Tensor:
         """A table that follows the module between devices, and is rebuilt rather than saved."""
         return nn.Buffer(value.contiguous(), persistent=False)
@@ -63,10 +82,10 @@ class Taps(Module):
         super().__init__()
         self.weight = nn.Parameter(torch.randn(steps, width) * 0.3 + torch.eye(steps)[-1][:, None] * 0.7)
 
-    def initial_state(self, rows: int) -> State:
+    def initial_state(self, rows: int) -> Tensor:
         return self.zeros(rows, len(self.weight) - 1, self.weight.shape[1])
 
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         seen, state = with_history(NORMALISED.hold(x, self.training), state)
         terms = [seen[:, i : i + x.shape[1]] * tap for i, tap in enumerate(self.weight.unbind())]
         return sum(terms[1:], terms[0]), state
@@ -78,17 +97,14 @@ class Block(Module):
     def __init__(self, width: int, grow: int) -> None:
         super().__init__()
         self.taps, self.perceptron = Taps(width), Perceptron(width, grow * width)
-        self.trains_in_bf16 = False
 
-    def initial_state(self, rows: int) -> State:
+    def initial_state(self, rows: int) -> Tensor:
         return self.taps.initial_state(rows)
 
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         mixed, state = self.taps(norm(x), state)
-        if self.training and self.trains_in_bf16:
-            with torch.autocast(x.device.type, torch.bfloat16):
-                return x + self.perceptron(mixed), state
-        return x + self.perceptron(mixed), state
+        with self.mixed_precision(x):
+            return x + self.perceptron(mixed), state
 
 
 class Average(Module):
@@ -109,10 +125,10 @@ class Memory(Module):
         self.gate.bias.data = torch.linspace(0, 4, size)
         self.recall.weight.data *= 0.3
 
-    def initial_state(self, rows: int) -> State:
+    def initial_state(self, rows: int) -> Tensor:
         return self.zeros(rows, 1, self.value.out_features)
 
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         seen = norm(x)
         keep = LONGEST_KEEP * self.gate(seen).sigmoid()
         held = self.average(keep, (1 - keep) * self.value(seen), state)
@@ -126,11 +142,11 @@ class Chain(Module):
         super().__init__()
         self.layers: Any = nn.ModuleList(layers)
 
-    def initial_state(self, rows: int) -> State:
+    def initial_state(self, rows: int) -> ChainState:
         return [layer.initial_state(rows) for layer in self.layers if hasattr(layer, "initial_state")]
 
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
-        after: list[State] = []
+    def forward(self, x: Tensor, state: ChainState) -> tuple[Tensor, ChainState]:
+        after: ChainState = []
         for layer in self.layers:
             if hasattr(layer, "initial_state"):
                 x, newer = layer(x, state[len(after)])

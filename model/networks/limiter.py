@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from contextcodec.model.config import HOP
-from contextcodec.model.networks.layers import Module, State, delayed
+from contextcodec.model.networks.layers import Module, delayed
 
 CEILING = 0.9
 """It leaves room for what the look-ahead misses, and for the peaks between samples that resampling brings out."""
@@ -27,10 +27,10 @@ class Limiter(Module):
             (1 - (torch.arange(HOP) / RAMP - torch.arange(HOP // RAMP + 1)[:, None]).abs()).relu()
         )
 
-    def initial_state(self, rows: int) -> State:
+    def initial_state(self, rows: int) -> Tensor:
         return self.zeros(rows, 1, 1)
 
-    def forward(self, audio: Tensor, ahead: Tensor, state: State) -> tuple[Tensor, State]:
+    def forward(self, audio: Tensor, ahead: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Both are [rows, hops, HOP]. `ahead` is the hop after, which is complete but for a window that starts at 0.
 
         So its first samples are known well enough to turn the gain down before them.

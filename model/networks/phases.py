@@ -4,19 +4,25 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from contextcodec.model.config import PHASES
-from contextcodec.model.networks.layers import State
+from contextcodec.model.config import PHASES, SymbolBits
+from contextcodec.model.networks.layers import SomeState
 
 
 def modes(rate: Tensor, frames: int) -> Tensor:
-    """[rows, frames] of modes from phase 0, for `rate` [rows, 1 or frames], which indexes BITRATES."""
+    """[rows, frames] of modes from phase 0, for `rate` [rows, 1 or frames], which indexes the bit rates."""
     return rate * PHASES + torch.arange(frames, device=rate.device) % PHASES
 
 
+def bits_by_mode(rates: SymbolBits) -> Tensor:
+    """[modes, symbols], with zeros for the symbols that a mode lacks."""
+    return pad_sequence([torch.tensor(phase) for rate in rates for phase in rate], batch_first=True)
+
+
 def by_phase(
-    step: Callable[..., tuple[Sequence[Tensor], State]], inputs: Sequence[Tensor], state: State
-) -> tuple[Sequence[Tensor], State]:
+    step: Callable[..., tuple[Sequence[Tensor], SomeState]], inputs: Sequence[Tensor], state: SomeState
+) -> tuple[Sequence[Tensor], SomeState]:
     """Run `step(*frame_inputs, state)` over one frame or whole blocks.
 
     A single frame may be of any phase. Whole blocks start at phase 0 and run side by side, in four steps. So what a

@@ -1,34 +1,32 @@
-"""A residual vector quantiser on the unit sphere, with four sets of codebooks.
+"""A residual vector quantiser on the unit sphere, with two sets of codebooks for each bit rate.
 
-Each bit rate has one set for phase 0 and one for the predicted phases. The sets' dimensions lie side by side in one
+One set is for phase 0 and one for the predicted phases. The sets' dimensions lie side by side in one
 vector, in which a frame leaves all but its own at zero. So one matrix product searches for any mix of modes.
 """
 
 import torch
 from torch import Tensor, nn
 
-from contextcodec.model.config import LATENT_BITS, LATENT_DIMENSIONS, LATENT_SYMBOLS, MODES, PHASES
+from contextcodec.model.config import PHASES, ModelConfig
 from contextcodec.model.networks.layers import Module
-
-ENTRIES = 2 ** max(bits for rate in LATENT_BITS for phase in rate for bits in phase)
+from contextcodec.model.networks.phases import bits_by_mode
 
 
 class Quantiser(Module):
     """`mode` is [rows, frames]: the index of the bit rate times four, plus the phase."""
 
-    def __init__(self, phases: int = PHASES) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        sizes = torch.tensor(LATENT_DIMENSIONS).repeat_interleave(2)
-        mode = torch.arange(MODES)
-        kind = mode // PHASES * 2 + (mode % phases > 0)
+        bits, sizes = bits_by_mode(config.latent_bits), torch.tensor(config.latent_dimensions).repeat_interleave(2)
+        mode, stages, entries = torch.arange(len(bits)), bits.shape[1], 2 ** int(bits.max())
+        kind = mode // PHASES * 2 + (mode % config.phases > 0)
         self.sets = self.constant(torch.eye(len(sizes)).repeat_interleave(sizes, 1))
         self.owned = self.constant(self.sets[kind])
-        self.size, self.choice = self.constant(sizes[kind, None].float()), self.constant(torch.eye(MODES))
+        self.size, self.choice = self.constant(sizes[kind, None].float()), self.constant(torch.eye(len(mode)))
         # A stage that a mode does not use has one entry, and costs no bits.
-        bits = torch.tensor([[*phase, *[0] * (LATENT_SYMBOLS - len(phase))] for rate in LATENT_BITS for phase in rate])
-        self.barred = self.constant(1e3 * (torch.arange(ENTRIES)[:, None] >= 2 ** bits.T[:, None]))
-        self.first_entries = self.constant(torch.arange(LATENT_SYMBOLS) * ENTRIES)
-        self.codebooks = nn.Parameter(torch.randn(LATENT_SYMBOLS, ENTRIES, self.owned.shape[1]) * 0.1)
+        self.barred = self.constant(1e3 * (torch.arange(entries)[:, None] >= 2 ** bits.T[:, None]))
+        self.first_entries = self.constant(torch.arange(stages) * entries)
+        self.codebooks = nn.Parameter(torch.randn(stages, entries, self.owned.shape[1]) * 0.1)
 
     def normalise(self, x: Tensor, mode: Tensor) -> Tensor:
         """The mode's own part of `x`, with a mean square of one."""

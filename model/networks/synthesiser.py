@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from contextcodec.model.config import FRAME, HOP, PITCH_ORIGIN_HZ, SAMPLE_RATE, SUBFRAMES
-from contextcodec.model.networks.layers import Module, State, delayed
+from contextcodec.model.networks.layers import Module, delayed
 from contextcodec.model.networks.limiter import Limiter
 from contextcodec.model.networks.spectra import InverseTransform, Transform, triangles
 
@@ -34,6 +34,13 @@ class Controls(NamedTuple):
     """Radians added to the filter's minimum phase in each of PHASE_BANDS."""
     pitch: Tensor
     voicing_logit: Tensor
+
+
+class SynthesiserState(NamedTuple):
+    oscillator: tuple[Tensor, Tensor]  # the last pitch, and the place in its cycle
+    tail: list[Tensor]
+    limiter: Tensor
+    clock: Tensor  # the place in the noise loop, in frames
 
 
 @functools.cache
@@ -72,30 +79,27 @@ class Synthesiser(Module):
         real, imag = self.noise_spectrum(torch.cat([loop, loop[:HOP]])[None])
         self.noise_real, self.noise_imag = (self.constant(x.reshape(NOISE_FRAMES, SUBFRAMES, -1)) for x in (real, imag))
 
-    def initial_state(self, rows: int) -> State:
-        return [self.oscillator_state(rows), self.tail_state(rows), self.limiter.initial_state(rows)]
+    def initial_state(self, rows: int) -> SynthesiserState:
+        oscillator = self.zeros(rows, 1, 1), self.zeros(rows, 1, 1)
+        tail = [self.zeros(rows, 1, HOP) for _ in range(TAIL_HOPS)]
+        return SynthesiserState(oscillator, tail, self.limiter.initial_state(rows), self.zeros(rows, 1))
 
-    def oscillator_state(self, rows: int) -> State:
-        return [self.zeros(rows, 1, 1), self.zeros(rows, 1, 1)]
-
-    def tail_state(self, rows: int) -> State:
-        return [self.zeros(rows, 1, HOP) for _ in range(TAIL_HOPS)]
-
-    def forward(self, controls: Controls, clock: Tensor, state: State) -> tuple[Tensor, State]:
-        """[rows, samples] of audio. `clock` is [rows, frames]: each frame's place in the stream."""
-        oscillator, tail, limiter = state
-        pulses, oscillator = self.pulses(controls.pitch, oscillator)
+    def forward(self, controls: Controls, state: SynthesiserState) -> tuple[Tensor, SynthesiserState]:
+        """[rows, samples] within full scale."""
+        clock = state.clock.long() + torch.arange(controls.pitch.shape[1] // SUBFRAMES, device=state.clock.device)
+        pulses, oscillator = self.pulses(controls.pitch, state.oscillator)
         place = clock % NOISE_FRAMES
         noise = self.noise_real[place].flatten(1, 2), self.noise_imag[place].flatten(1, 2)
-        audio, ahead, tail = self.filter(controls, pulses, noise, tail)
-        audio, limiter = self.limiter(audio, ahead, limiter)
-        return audio.flatten(1), [oscillator, tail, limiter]
+        audio, ahead, tail = self.filter(controls, pulses, noise, state.tail)
+        audio, limiter = self.limiter(audio, ahead, state.limiter)
+        clock = ((clock[:, -1:] + 1) % NOISE_FRAMES).float()
+        return audio.flatten(1).clamp(-1, 1), SynthesiserState(oscillator, tail, limiter, clock)
 
     def noise_spectrum(self, noise: Tensor) -> Spectrum:
         """`noise` is [rows, samples], a hop longer than the audio to be made."""
         return self.transform.forward(noise.unfold(-1, 2 * HOP, HOP))
 
-    def pulses(self, pitch: Tensor, state: State) -> tuple[Spectrum, State]:
+    def pulses(self, pitch: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Spectrum, tuple[Tensor, Tensor]]:
         """A train of unit power with every harmonic below 8 kHz, whose pitch glides between sub-frames."""
         last_pitch, turn = state
         pitch = pitch.clamp(-1.7, 1.9)
@@ -110,7 +114,7 @@ class Synthesiser(Module):
         # Each sample takes the nearest pulse's sinc alone. The tails of the others are 40 dB down.
         scale = rate.sqrt()
         train = (torch.sin(offset * (0.99 * math.pi / rate)) / offset) * (scale / math.pi) - scale
-        return self.transform.forward(train), [last_pitch, centre[:, -1:]]
+        return self.transform.forward(train), (last_pitch, centre[:, -1:])
 
     def log_gains(self, controls: Controls) -> tuple[Tensor, Tensor]:
         """The pulses' and the noise's, in each of BANDS."""
@@ -119,8 +123,8 @@ class Synthesiser(Module):
         return controls.envelope + (noise + 0.5 * logit) @ self.spread, controls.envelope + noise @ self.spread
 
     def filter(
-        self, controls: Controls, pulses: Spectrum, noise: Spectrum | None, tail: State
-    ) -> tuple[Tensor, Tensor, State]:
+        self, controls: Controls, pulses: Spectrum, noise: Spectrum | None, tail: list[Tensor]
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
         """Each sub-frame's hop of audio, and what is known by then of the next hop: both [rows, sub-frames, HOP]."""
         pulse_gain, noise_gain = self.log_gains(controls)
         gain = (pulse_gain @ self.to_gain).exp()

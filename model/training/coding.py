@@ -13,7 +13,6 @@ from contextcodec.model.networks.coded import Decoded
 from contextcodec.model.networks.convolutions import Conv
 from contextcodec.model.networks.layers import Chain, Module
 from contextcodec.model.networks.phases import modes
-from contextcodec.model.networks.sac.tokenizer import nearest
 from contextcodec.model.training.alignment import Alignment
 from contextcodec.model.training.augment import Batch
 from contextcodec.model.training.codebooks import Revival, codebook_losses, single_codebook_losses
@@ -29,9 +28,8 @@ from contextcodec.model.training.teachers import (
 )
 
 Losses = dict[str, Tensor]
-TOKEN_NOISE = (
-    0.25  # of the features' spread. It swaps tokens for close rivals, so a small corpus is not learned by rote.
-)
+# Of the features' spread. It swaps tokens for close rivals, so a small corpus is not learned by rote.
+TOKEN_NOISE = 0.25
 
 
 class Coded(NamedTuple):
@@ -106,7 +104,7 @@ class SacCoding(Coding):
         encoder, decoder, (rows, frames) = codec.encoder, codec.decoder, batch.lost.shape
         mode, heard = modes(batch.rate, frames), taught["features"][:, self.ahead + 1 :: 2]
         heard = heard + torch.randn_like(heard) * (TOKEN_NOISE * heard.std())
-        token = nearest(heard, encoder.streams.embeddings()).repeat_interleave(2, 1)
+        token = encoder.streams.embeddings.tokens(heard).repeat_interleave(2, 1)
         encoded, unsaid, _ = encoder(batch.heard, token, mode, encoder.network_state(rows))
         muted = torch.arange(rows, device=mode.device)[:, None] < round(self.muted * rows)
         decoded, _ = decoder(encoded.side, encoded.latent.codes, mode, batch.lost, muted, decoder.network_state(rows))

@@ -4,10 +4,8 @@ import torch
 from torch import Tensor
 
 from contextcodec.model.codec import Codec
-from contextcodec.model.config import HOP, PaperConfig, SacConfig
-from contextcodec.model.networks.convolutions import Residual
-from contextcodec.model.networks.decoder import SpectralDecoder
-from contextcodec.model.networks.layers import Block, Module
+from contextcodec.model.config import HOP, ModelConfig, PaperConfig, SacConfig
+from contextcodec.model.networks.layers import Module
 from contextcodec.model.networks.synthesiser import BANDS
 from contextcodec.model.training import discriminators
 from contextcodec.model.training.adversary import Adversary
@@ -30,19 +28,18 @@ class Objective(Module):
             SacCoding(codec, config, recipe) if isinstance(config, SacConfig) else ContextCoding(codec, recipe)
         )
         self.lessons: dict[str, Lesson] = {}
-        self.rendering: Module
-        if isinstance(codec.decoder, SpectralDecoder):
+        self.rendering: SynthesiserRendering | WaveformRendering
+        if isinstance(config, ModelConfig) or not config.waveform:
             self.rendering, self.adversary = SynthesiserRendering(), Adversary(discriminators.of_magnitudes())
         else:
             make = discriminators.of_dac if isinstance(config, PaperConfig) else discriminators.of_sac
-            channels = getattr(config, "encoder_channels")  # noqa: B009  # Both waveform families have it.
-            self.rendering, self.adversary = WaveformRendering(), Adversary(make(channels), summed=True)
+            self.rendering, self.adversary = WaveformRendering(), Adversary(make(config.encoder_channels), summed=True)
         # A degraded target is no model of natural speech, and neither is the output of one stream alone.
         self.first_judged = recipe.batch // 2 if recipe.degraded or recipe.muted else 0
         self.recognised = max(round(recipe.recognised * recipe.batch), 1)
-        for block in codec.modules():
-            if isinstance(block, Block | Residual):
-                block.trains_in_bf16 = bf16
+        for part in codec.modules():
+            if isinstance(part, Module):
+                part.trains_in_bf16 = bf16
 
     def study(self, corpus: Corpus, compiled: bool = False) -> None:
         """Before the first step on a corpus: get what the losses' frozen models make of it."""

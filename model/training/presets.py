@@ -13,7 +13,7 @@ class Preset(NamedTuple):
 
     def recipe_on(self, device: str) -> Recipe:
         """On a CPU, a few small batches at the GPU's rate would undo more of a trained model than they teach it."""
-        if device == "cuda" or self.recipe.adamw:
+        if device == "cuda" or self.config.waveform:
             return self.recipe
         return replace(self.recipe, batch=16, frames=48, learning_rate=1e-4)
 
@@ -27,6 +27,8 @@ _PAPER = Recipe(
     decay_from=1.0,
     adamw=True,
     adversary_from=0.0,
+    adversary_rate=0.0,
+    adversary_head_start=0,
     favour="*",
     degraded=False,
     spectrum=15.0,

@@ -24,9 +24,13 @@ class Recipe:
     decay_from: float = 0.0
     """The share of the run after which the learning rate falls in a line, to nearly nothing."""
     adamw: bool = False
-    """In place of SOAP, with the papers' settings, and at one rate for the codec and the discriminators."""
+    """In place of SOAP, with the papers' settings."""
     adversary_from: float = 0.8
     """The share of the run after which the discriminators join."""
+    adversary_rate: float = 4e-4
+    """Their peak learning rate, which falls to no less than a quarter. With 0 they have the codec's."""
+    adversary_head_start: int = 300
+    """The steps over which the codec comes to heed them."""
     favour: str = "libri-*"
     """Speakers whose shards match this pattern are drawn twice as often. These are the cleanest."""
     portion_hours: float = 50.0
@@ -65,6 +69,12 @@ class Recipe:
         if max(self.decay_from, self.muted, self.recognised) > 1:
             raise CodecError("decay_from, muted and recognised are shares, from 0 to 1")
 
+    @classmethod
+    def stored(cls, fields: dict[str, Any]) -> "Recipe":
+        """A checkpoint's. Where it lacks the discriminators' settings, `adamw` stands for the papers'."""
+        implied: dict[str, Any] = {"adversary_rate": 0.0, "adversary_head_start": 0} if fields["adamw"] else {}
+        return cls(**implied | fields)
+
     def rate(self, step: int, progress: float) -> float:
         """The share of the learning rate to use. `progress` is the share of the run that is done."""
         falling = max(1 - progress, 0) / (1 - self.decay_from) + 0.01 if self.decay_from < 1 else 1
@@ -83,11 +93,12 @@ def apply(settings: list[str], config: SomeConfig, recipe: Recipe) -> tuple[Some
     return replace(config, **ours), replace(recipe, **theirs)
 
 
-def _parse(name: str, text: str, example: Any, least: int) -> Any:
+def _parse(name: str, text: str, example: Any, least: int, separators: str = ",/+") -> Any:
+    """Each level of a table has its own separator: `8+8/8+6,9+9/9+4` is two rates of two phases of two symbols."""
     if isinstance(example, str):
         return text
     if isinstance(example, tuple):
-        return tuple(_parse(name, part, example[0], least) for part in text.split(","))
+        return tuple(_parse(name, part, example[0], least, separators[1:]) for part in text.split(separators[0]))
     if isinstance(example, bool):
         if text.lower() not in ("true", "false"):
             raise CodecError(f"{name} must be true or false, not {text!r}")

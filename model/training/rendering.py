@@ -47,12 +47,12 @@ class SynthesiserRendering(Module):
         controls = Controls(sound.envelope - coded.gain.log()[..., None], *sound[1:])
         # The synthesiser gets the labelled pitch, so that its harmonics line up with the target's.
         pitch = torch.where(target.confidence[..., None] > 0.3, target.pitch[..., None], controls.pitch.detach())
-        pulses, _ = synthesiser.pulses(pitch, synthesiser.oscillator_state(rows))
+        state = synthesiser.initial_state(rows)
+        pulses, _ = synthesiser.pulses(pitch, state.oscillator)
         # Gaussian noise, since a discriminator would know the shipped, steadier noise whatever the network did.
         noise = synthesiser.noise_spectrum(torch.randn(rows, target.audio.shape[1] + HOP, device=fade.device))
         harmonics, made = (
-            synthesiser.filter(controls, pulses, source, synthesiser.tail_state(rows))[0].flatten(1)[:, LAG:]
-            for source in (None, noise)
+            synthesiser.filter(controls, pulses, source, state.tail)[0].flatten(1)[:, LAG:] for source in (None, noise)
         )
         slope = torch.arange(HOP, device=fade.device) / HOP
         true = target.audio[:, :-LAG] * torch.lerp(fade[:, 1:-1], fade[:, 2:], slope).flatten(1)

@@ -17,7 +17,6 @@ from tqdm import tqdm
 
 from contextcodec.model.codec import WEIGHTS, Codec, read_tensors
 from contextcodec.model.config import BLOCK
-from contextcodec.model.networks.decoder import SpectralDecoder
 from contextcodec.model.training.corpus import Corpus, split_speakers
 from contextcodec.model.training.portions import Portions
 from contextcodec.model.training.recipe import Recipe, apply
@@ -55,7 +54,7 @@ def train(
     with _process_group(device) as (where, rank):
         if notes:
             codec = Codec.from_notes(notes)
-            config, recipe = apply(settings, codec.config, Recipe(**notes["recipe"]))
+            config, recipe = apply(settings, codec.config, Recipe.stored(notes["recipe"]))
             if config != codec.config:
                 raise CodecError(f"the model in {run_folder} cannot change: start a new run, with --model {run_folder}")
         else:
@@ -69,7 +68,7 @@ def train(
         if notes:
             trainer.restore(tensors, notes["steps"])
         if compiled is None:  # The waveform networks and their discriminators take far longer to compile.
-            compiled = isinstance(codec.decoder, SpectralDecoder)
+            compiled = not config.waveform
         if compiled:
             trainer.objective.compile_parts()
         validation = None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from contextcodec.model.codec import WEIGHTS, Codec, find_weights
+from contextcodec.model.codec import WEIGHTS, Codec, find_weights, read_config
 from contextcodec.model.config import Config
 from contextcodec.model.training.presets import PRESETS, Preset, preset_for
 from contextcodec.streaming.codec.bundle import SHIPPED
@@ -21,7 +21,7 @@ class Start:
     """Patterns for the names of weights that start at random."""
 
     def preset(self) -> Preset:
-        return PRESETS.get(self.model) or preset_for(Codec.load(find_weights(self.model)).config)
+        return PRESETS.get(self.model) or preset_for(read_config(find_weights(self.model)))
 
     def codec(self, config: Config) -> Codec:
         """With each starting weight whose name and shape fit. The rest are random."""

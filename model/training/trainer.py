@@ -18,8 +18,6 @@ from contextcodec.model.training.recogniser import Recogniser
 from contextcodec.model.training.soap import Soap
 
 GAN_BETAS, ADAMW_DECAY = (0.8, 0.99), 0.01
-ADVERSARY_RATE = 4e-4
-ADVERSARY_HEAD_START = 300  # steps over which the codec comes to heed the discriminators
 EAGER_STEPS = 3  # before a CUDA graph is captured: compilation, cuDNN's search and FFT plans happen in these
 
 
@@ -33,14 +31,10 @@ class Trainer(nn.Module):
         # Semantic tokens are worked out beforehand, so they fit only the corpus's own frames.
         rates, in_step = len(codec.wire.bitrates), isinstance(codec.config, SacConfig)
         self.augmenter = Augmenter(recipe.frames, rates, degraded=recipe.degraded, in_step=in_step)
-        weights, judges = self._weights(), self.objective.adversary.parameters()
-        if recipe.adamw:
-            self.optimiser, self.adversary_optimiser = (Soap(w, 0, GAN_BETAS, ADAMW_DECAY) for w in (weights, judges))
-        else:
-            self.optimiser, self.adversary_optimiser = (
-                Soap(weights, 1024 if on_gpu else 256),
-                Soap(judges, 0, GAN_BETAS),
-            )
+        weights, critics = self._weights(), self.objective.adversary.parameters()
+        decay = ADAMW_DECAY if recipe.adamw else 0.0
+        self.optimiser = Soap(weights, 0, GAN_BETAS, decay) if recipe.adamw else Soap(weights, 1024 if on_gpu else 256)
+        self.adversary_optimiser = Soap(critics, 0, GAN_BETAS, decay)
         self.to(device)
         self.refresh_steps = 400 if on_gpu else 40
         # A step is some thousands of small kernels, which Python launches more slowly than a GPU runs them.
@@ -58,9 +52,7 @@ class Trainer(nn.Module):
         self.steps += 1
         rate = recipe.rate(self.steps, progress)
         self.optimiser.rate.fill_(recipe.learning_rate * rate)
-        self.adversary_optimiser.rate.fill_(
-            recipe.learning_rate * rate if recipe.adamw else ADVERSARY_RATE * max(rate, 0.25)
-        )
+        self.adversary_optimiser.rate.fill_(recipe.adversary_rate * max(rate, 0.25) or recipe.learning_rate * rate)
         adversarial = progress >= recipe.adversary_from
         if self.captures:
             if adversarial not in self.graphs:
@@ -96,8 +88,8 @@ class Trainer(nn.Module):
         self.objective.zero_grad()
         losses: Losses = self.objective(self.augmenter(corpus, self.recipe.batch), adversarial)
         weights = asdict(self.recipe) | {"critic": 1.0}
-        for name in () if self.recipe.adamw else ("adversarial", "matching"):
-            weights[name] *= (self.adversary_optimiser.steps / ADVERSARY_HEAD_START).clamp(max=1)
+        for name in ("adversarial", "matching") if self.recipe.adversary_head_start else ():
+            weights[name] *= (self.adversary_optimiser.steps / self.recipe.adversary_head_start).clamp(max=1)
         torch.stack([loss * weights[name] for name, loss in losses.items()]).sum().backward()
         self.optimiser.step()
         self.objective.coding.after_step(self.objective.codec)

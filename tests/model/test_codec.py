@@ -5,7 +5,7 @@ import torch
 
 from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.model.codec import Codec
-from contextcodec.model.config import BITRATES, BLOCK, FRAME, LAG, PHASES, ModelConfig
+from contextcodec.model.config import BLOCK, FRAME, LAG, PHASES, ModelConfig
 from contextcodec.model.networks.phases import modes
 from contextcodec.model.networks.spectra import Transform, mel_bank, unit_window
 from contextcodec.streaming.codec.engine import DecoderBank, EncoderBank
@@ -45,7 +45,7 @@ def test_the_shipped_bundle_and_torch_understand_each_other(codec, bundle, rate)
     def error_db(decoded, wanted):
         return float((band_levels_db(decoded.flatten()) - band_levels_db(wanted.flatten())).abs().mean())
 
-    (frames,) = step_through(encoders, [encoders.open(BITRATES[rate])], [audio.reshape(-1, FRAME)])
+    (frames,) = step_through(encoders, [encoders.open(codec.wire.bitrates[rate])], [audio.reshape(-1, FRAME)])
     own, crossed = (
         error_db(decode(codec, sent, mode)[:, LAG:], torch.tensor(audio[:-LAG]))
         for sent in (symbols, torch.tensor(encoders.layout.split(frames, *place))[None])
@@ -54,7 +54,7 @@ def test_the_shipped_bundle_and_torch_understand_each_other(codec, bundle, rate)
 
     lost = torch.rand(mode.shape) < 0.1
     sent = np.where(lost[0], LOST, encoders.layout.join(symbols[0].numpy(), *place))
-    (stepped,) = step_through(decoders, [decoders.open(BITRATES[rate])], [sent])
+    (stepped,) = step_through(decoders, [decoders.open(codec.wire.bitrates[rate])], [sent])
     assert error_db(torch.tensor(stepped), decode(codec, symbols, mode, lost)) < 0.2 * own
 
 

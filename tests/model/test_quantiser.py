@@ -1,20 +1,20 @@
 import pytest
 import torch
 
-from contextcodec.model.config import LATENT_BITS, LATENT_DIMENSIONS, MODES, PHASES
+from contextcodec.model.config import PHASES, ModelConfig
 from contextcodec.model.networks.fake_quant import RECTIFIED, SIGNED
 from contextcodec.model.networks.quantiser import Quantiser
 
 
-@pytest.mark.parametrize("mode", range(MODES))
+@pytest.mark.parametrize("mode", range(ModelConfig().wire().modes))
 def test_each_stage_takes_the_nearest_entry_that_its_bits_can_name(mode):
-    quantiser, place = Quantiser().requires_grad_(False), torch.full((1, 50), mode)
+    quantiser, place = Quantiser(ModelConfig()).requires_grad_(False), torch.full((1, 50), mode)
     vector = quantiser.normalise(torch.randn(1, 50, quantiser.owned.shape[1]), place)
     own = quantiser.owned[mode].bool()
-    assert vector.count_nonzero(-1).unique() == LATENT_DIMENSIONS[mode // PHASES]
+    assert vector.count_nonzero(-1).unique() == ModelConfig.latent_dimensions[mode // PHASES]
 
     indices, left = quantiser.search(vector, place), vector[0][:, own]
-    bits = [*LATENT_BITS[mode // PHASES][mode % PHASES], 0, 0]
+    bits = [*ModelConfig.latent_bits[mode // PHASES][mode % PHASES], 0, 0]
     for stage, codebook in enumerate(quantiser.codebooks):
         entries = codebook[: 2 ** bits[stage], own]
         assert torch.equal(indices[0, :, stage], torch.cdist(left.double(), entries.double()).argmin(1))

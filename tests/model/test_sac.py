@@ -15,7 +15,7 @@ from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.model.config import FRAME, SacConfig
 from contextcodec.model.networks.coded import Quantised
 from contextcodec.model.networks.convolutions import convolve
-from contextcodec.model.networks.sac.tokenizer import RESAMPLER_LAG, Tokenizer
+from contextcodec.model.networks.sac.tokenizer import RESAMPLER_LAG, Embeddings, Tokenizer
 from contextcodec.model.training.codebooks import IDLE_ROUNDS, Revival
 from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.codec import external_weights
@@ -46,7 +46,7 @@ def test_the_tokens_are_mimis_for_longer_than_its_attention_reaches(tokenizer):
     for piece in audio.split(70 * FRAME, 1):
         part, state = tokenizer(piece, state)
         features.append(part)
-    ours = tokenizer.tokens(torch.cat(features, 1))[0, 1::2]
+    ours = Embeddings(SacConfig.tokenizer).tokens(torch.cat(features, 1))[0, 1::2]
     with torch.no_grad():
         mimi = transformers.MimiModel.from_pretrained(SacConfig.tokenizer)
         theirs = mimi.encode(at_24_khz(tokenizer, audio)[None], num_quantizers=1).audio_codes[0, 0]
@@ -56,7 +56,7 @@ def test_the_tokens_are_mimis_for_longer_than_its_attention_reaches(tokenizer):
 
 def test_the_bundle_holds_none_of_mimis_weights(tokenizer):
     held = b"".join(path.read_bytes() for path in find_bundle("sac").folder.iterdir())
-    for weight in (tokenizer.embeddings(), *(x for name, x in tokenizer.named_buffers() if "/" in name)):
+    for weight in (Embeddings(SacConfig.tokenizer)(), *(x for name, x in tokenizer.named_buffers() if "/" in name)):
         for form in (weight.flatten(), weight.flatten().half(), weight.transpose(0, -1).flatten()):
             assert form[:16].numpy().tobytes() not in held
 

@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from contextcodec.model.networks.phases import modes
 from contextcodec.model.training.augment import Augmenter
 from contextcodec.model.training.corpus import Corpus, split_speakers
 from contextcodec.model.training.portions import Portions
+from contextcodec.model.training.presets import PRESETS
 from contextcodec.model.training.recipe import Recipe, apply
 from contextcodec.model.training.run import CHECKPOINT, LOG
 from contextcodec.model.training.soap import Soap
@@ -159,3 +161,13 @@ def test_two_processes_train_under_torchrun(corpus, tiny, tmp_path):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(CodecError, match=setting.partition("=")[0]):
         apply([setting], ModelConfig(), Recipe())
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_stored_recipe_without_the_discriminators_settings_has_its_presets(name):
+    recipe = PRESETS[name].recipe
+    stored = {
+        key: value for key, value in asdict(recipe).items() if key not in ("adversary_rate", "adversary_head_start")
+    }
+    assert Recipe.stored(stored) == recipe
+    assert Recipe.stored(stored | {"adversary_head_start": 7}).adversary_head_start == 7

@@ -1,5 +1,7 @@
 """The waveform encoder, with a convolutional acoustic head and a Transformer context head."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -7,11 +9,18 @@ from contextcodec.model.config import PaperConfig
 from contextcodec.model.networks.attention import TransformerLayer
 from contextcodec.model.networks.coded import Encoded
 from contextcodec.model.networks.convolutions import Conv, Snake
-from contextcodec.model.networks.layers import Chain, Module, State, norm
-from contextcodec.model.networks.refiner import Refiner
+from contextcodec.model.networks.layers import Chain, ChainState, Module, norm
+from contextcodec.model.networks.refiner import Refiner, RefinerState
 from contextcodec.model.networks.waveform import downsampler, snake_units
 
 STRIDES = (4, 4, 5, 8)
+
+
+class EncoderState(NamedTuple):
+    trunk: ChainState
+    acoustic: ChainState
+    context: ChainState
+    refiner: RefinerState
 
 
 class PaperEncoder(Module):
@@ -24,16 +33,17 @@ class PaperEncoder(Module):
         self.context = Chain(Snake(channels), Conv(channels, width, 3), *layers)
         self.refiner = refiner
 
-    def initial_state(self, rows: int) -> State:
-        return [part.initial_state(rows) for part in (self.trunk, self.acoustic, self.context, self.refiner)]
+    def initial_state(self, rows: int) -> EncoderState:
+        trunk, acoustic, context = (chain.initial_state(rows) for chain in (self.trunk, self.acoustic, self.context))
+        return EncoderState(trunk, acoustic, context, self.refiner.initial_state(rows))
 
-    def forward(self, audio: Tensor, mode: Tensor, state: State) -> tuple[Encoded, State]:
-        shared, trunk = self.trunk(audio[..., None], state[0])
-        sound, acoustic = self.acoustic(shared, state[1])
-        content, context = self.context(shared, state[2])
-        quantised, phases = self.refiner.quantise(torch.cat([norm(sound), norm(content)], -1), mode, state[3])
-        return Encoded(quantised.indices[..., :0], quantised, None), [trunk, acoustic, context, phases]
+    def forward(self, audio: Tensor, mode: Tensor, state: EncoderState) -> tuple[Encoded, EncoderState]:
+        shared, trunk = self.trunk(audio[..., None], state.trunk)
+        sound, acoustic = self.acoustic(shared, state.acoustic)
+        content, context = self.context(shared, state.context)
+        quantised, phases = self.refiner.quantise(torch.cat([norm(sound), norm(content)], -1), mode, state.refiner)
+        return Encoded(quantised.indices[..., :0], quantised, None), EncoderState(trunk, acoustic, context, phases)
 
-    def encode(self, audio: Tensor, mode: Tensor, state: State) -> tuple[Tensor, State]:
+    def encode(self, audio: Tensor, mode: Tensor, state: EncoderState) -> tuple[Tensor, EncoderState]:
         encoded, state = self.forward(audio, mode, state)
         return encoded.latent.indices.int(), state

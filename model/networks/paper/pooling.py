@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from contextcodec.model.networks.layers import Average, Module, State
+from contextcodec.model.networks.layers import Average, Module
 
 
 class GlobalGate(Module):
@@ -14,9 +14,9 @@ class GlobalGate(Module):
         self.width, self.share, self.average = width, 1 / steps, Average()
         self.gate = nn.Sequential(nn.Linear(width, width // 8), nn.ReLU(), nn.Linear(width // 8, width), nn.Sigmoid())
 
-    def initial_state(self, rows: int) -> State:
+    def initial_state(self, rows: int) -> Tensor:
         return self.zeros(rows, 1, self.width)
 
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         pooled = self.average(torch.full_like(x[..., :1], 1 - self.share), self.share * x, state)
         return self.gate(pooled), pooled[:, -1:]

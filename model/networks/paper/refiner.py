@@ -1,18 +1,15 @@
 """The paper's predictor, and its finite scalar quantisers."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
-from contextcodec.model.config import MODES, PHASES, SCALAR_BITS, PaperConfig
+from contextcodec.model.config import PHASES, PaperConfig, SymbolBits
 from contextcodec.model.networks.convolutions import Conv, Snake
-from contextcodec.model.networks.layers import Chain, Module, State
+from contextcodec.model.networks.layers import Chain, Module
 from contextcodec.model.networks.paper.pooling import GlobalGate
-from contextcodec.model.networks.refiner import Refiner
+from contextcodec.model.networks.phases import bits_by_mode
+from contextcodec.model.networks.refiner import Prediction, Predictors, Refiner
 
-DIMENSIONS = max(len(phase) for rate in SCALAR_BITS for phase in rate)
 POOLED_BLOCKS = 8
 
 
@@ -22,12 +19,13 @@ class ScalarQuantiser(Module):
     A code is the centre of one of a dimension's equal cells between -1 and 1.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, rates: SymbolBits) -> None:
         super().__init__()
-        bits = torch.tensor([[*phase, *[0] * (DIMENSIONS - len(phase))] for rate in SCALAR_BITS for phase in rate])
-        self.levels, self.choice = self.constant(2.0**bits), self.constant(torch.eye(MODES))
-        self.owned = self.constant(torch.eye(MODES).repeat_interleave(DIMENSIONS, 1) * (bits.flatten() > 0))
-        self.fold = self.constant(torch.eye(DIMENSIONS).repeat(MODES, 1))
+        bits = bits_by_mode(rates)
+        modes, dimensions = bits.shape
+        self.levels, self.choice = self.constant(2.0**bits), self.constant(torch.eye(modes))
+        self.owned = self.constant(torch.eye(modes).repeat_interleave(dimensions, 1) * (bits.flatten() > 0))
+        self.fold = self.constant(torch.eye(dimensions).repeat(modes, 1))
 
     def normalise(self, x: Tensor, mode: Tensor) -> Tensor:
         return x.tanh() * self.owned[mode]
@@ -44,8 +42,8 @@ class ScalarRefiner(Refiner):
     """One predictor serves every phase. Its pooling and convolutions run over that phase of the blocks so far."""
 
     def __init__(self, config: PaperConfig) -> None:
-        width, hidden = config.width, config.predictor_width
-        super().__init__(ScalarQuantiser(), nn.Linear(width, MODES * DIMENSIONS), config.phases)
+        width, hidden, quantiser = config.width, config.predictor_width, ScalarQuantiser(config.scalar_bits)
+        super().__init__(quantiser, nn.Linear(width, quantiser.owned.shape[1]), config.phases)
         self.gate = GlobalGate(2 * width, POOLED_BLOCKS)
         self.body = Chain(
             *(Conv(2 * width, 2 * width, 3, groups=2 * width), nn.Linear(2 * width, hidden), Snake(hidden)),
@@ -54,14 +52,14 @@ class ScalarRefiner(Refiner):
         )
         self.body.layers[-1].weight.data *= 0.1
 
-    def predictor_state(self, rows: int) -> State:
+    def predictor_state(self, rows: int) -> Predictors:
         """One for each phase, in the order in which they come next."""
-        return [[self.gate.initial_state(rows), self.body.initial_state(rows)] for _ in range(PHASES)]
+        return [(self.gate.initial_state(rows), self.body.initial_state(rows)) for _ in range(PHASES)]
 
-    def predict(self, last: Tensor, mean: Tensor, spread: Tensor, mode: Tensor, own: State) -> Sequence[Any]:
+    def predict(self, last: Tensor, mean: Tensor, spread: Tensor, mode: Tensor, own: Predictors) -> Prediction:
         (pooled, history), *others = own
         seen = torch.cat([mean, spread], -1)
         gate, pooled = self.gate(seen, pooled)
         out, history = self.body(seen * gate, history)
         shift, log_scale = out.chunk(2, -1)
-        return shift, log_scale.tanh(), [*others, [pooled, history]]
+        return shift, log_scale.tanh(), [*others, (pooled, history)]

@@ -1,13 +1,20 @@
 """What both ends of SAC know: the semantic adapter, and the acoustic stream's factorised codebook."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from contextcodec.model.config import SacConfig
 from contextcodec.model.networks.coded import Quantised
 from contextcodec.model.networks.fake_quant import NORMALISED, SIGNED, GridLinear
-from contextcodec.model.networks.layers import Module, Stack, State, norm, recurrence, unstack
+from contextcodec.model.networks.layers import ChainState, Module, Stack, norm, recurrence, unstack
 from contextcodec.model.networks.sac.tokenizer import Embeddings, nearest
+
+
+class AdapterState(NamedTuple):
+    token: Tensor  # the last that arrived, and a one if any has
+    layers: ChainState
 
 
 class Streams(Module):
@@ -25,10 +32,10 @@ class Streams(Module):
         self.codebook = nn.Parameter(torch.randn(2**config.codebook_bits, config.codebook_dimensions) * 0.8)
         self.expand, self.join = nn.Linear(coded, width), GridLinear(width, width, NORMALISED)
 
-    def initial_state(self, rows: int) -> State:
-        return [self.zeros(rows, 1, 2), self.adapter.initial_state(rows)]
+    def initial_state(self, rows: int) -> AdapterState:
+        return AdapterState(self.zeros(rows, 1, 2), self.adapter.initial_state(rows))
 
-    def adapt(self, token: Tensor, mode: Tensor, state: State) -> tuple[Tensor, State]:
+    def adapt(self, token: Tensor, mode: Tensor, state: AdapterState) -> tuple[Tensor, AdapterState]:
         """The semantic stream at the acoustic rate, [rows, steps, width].
 
         `token` is [rows, frames], and negative where it is missing. An odd frame's token makes that frame and the
@@ -36,10 +43,10 @@ class Streams(Module):
         """
         token, odd = token[..., None].float(), (mode[..., None] % 2).float()
         fresh = odd * (token >= 0).float()
-        held = recurrence(1 - fresh, torch.cat([token * fresh, fresh], -1), state[0])
+        held = recurrence(1 - fresh, torch.cat([token * fresh, fresh], -1), state.token)
         first, second = self.upsample(self.embeddings()[held[..., 0].long()] * held[..., 1:]).chunk(2, -1)
-        x, history = self.adapter(unstack(first * odd + second * (1 - odd), self.steps), state[1])
-        return norm(x), [held[:, -1:], history]
+        x, history = self.adapter(unstack(first * odd + second * (1 - odd), self.steps), state.layers)
+        return norm(x), AdapterState(held[:, -1:], history)
 
     def quantise(self, latent: Tensor, meaning: Tensor) -> tuple[Quantised, Tensor]:
         """The acoustic tokens, [rows, steps, tokens], and the share of the projection that `meaning` left unsaid."""

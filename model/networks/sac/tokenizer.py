@@ -3,14 +3,16 @@
 Mimi gives a token for every second frame. This gives one for every frame, and those of odd frames are Mimi's.
 """
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from contextcodec.model.networks.attention import Window
+from contextcodec.model.networks.attention import Cache, Window
 from contextcodec.model.networks.convolutions import convolve
-from contextcodec.model.networks.layers import Module, State, unstack
+from contextcodec.model.networks.layers import Module, unstack
 from contextcodec.streaming.codec.external_weights import locate
 from contextcodec.streaming.errors import CodecError
 
@@ -52,13 +54,21 @@ class Embeddings(Borrowed):
         """[entries, dimensions]"""
         return self.get(_CODEBOOK + "embed_sum") / self.get(_CODEBOOK + "cluster_usage").clamp(min=1e-5)[:, None]
 
+    def tokens(self, features: Tensor) -> Tensor:
+        return nearest(features, self())
+
+
+class TokenizerState(NamedTuple):
+    resampler: Tensor
+    histories: dict[str, Tensor]
+    caches: list[Cache]
+
 
 class Tokenizer(Borrowed):
     """`window` is the frames that attention reaches over. Mimi's own is 250."""
 
     def __init__(self, source: str, window: int) -> None:
         super().__init__(source, ["encoder.", "encoder_transformer.", "downsample.", _QUANTISER + "input_proj."])
-        self.embeddings = Embeddings(source)
         self.depth = sum(name.endswith("fc1/weight") for name, _ in self.named_buffers())
         width = len(self.get("downsample.conv.weight"))
         self.window = Window(width, width // HEAD_WIDTH, window)
@@ -74,15 +84,15 @@ class Tokenizer(Borrowed):
             self.strides[down] = self.get(f"{down}.conv.weight").shape[2] // 2
         self.strides |= {f"encoder.layers.{3 * STAGES + 2}": 1, "downsample": 1}
 
-    def initial_state(self, rows: int) -> State:
+    def initial_state(self, rows: int) -> TokenizerState:
         shapes = {name: self.get(f"{name}.conv.weight").shape for name in self.strides}
         histories = {name: self.zeros(rows, shapes[name][2] - self.strides[name], shapes[name][1]) for name in shapes}
         caches = [self.window.initial_state(rows) for _ in range(self.depth)]
-        return [self.zeros(rows, 2 * RESAMPLER_LAG, 1), histories, caches]
+        return TokenizerState(self.zeros(rows, 2 * RESAMPLER_LAG, 1), histories, caches)
 
-    def forward(self, audio: Tensor, state: State) -> tuple[Tensor, State]:
+    def forward(self, audio: Tensor, state: TokenizerState) -> tuple[Tensor, TokenizerState]:
         """The continuous features that the codebook quantises, [rows, frames, dimensions]."""
-        earlier, histories, caches = state[0], dict(state[1]), []
+        histories, caches = dict(state.histories), []
 
         def conv(x: Tensor, name: str) -> Tensor:
             weight, bias = (
@@ -91,7 +101,7 @@ class Tokenizer(Borrowed):
             x, histories[name] = convolve(x, histories[name], weight, bias, self.strides[name])
             return x
 
-        x, earlier = convolve(audio[..., None], earlier, self.resampler, None, stride=2)
+        x, earlier = convolve(audio[..., None], state.resampler, self.resampler, None, stride=2)
         x = conv(unstack(x, 3), "encoder.layers.0")
         for stage in range(STAGES):
             block = f"encoder.layers.{3 * stage + 1}.block"
@@ -99,21 +109,19 @@ class Tokenizer(Borrowed):
             x = x + F.linear(F.elu(conv(F.elu(x), f"{block}.1")), weight.squeeze(2), bias)
             x = conv(F.elu(x), f"encoder.layers.{3 * stage + 3}")
         x = conv(F.elu(x), f"encoder.layers.{3 * STAGES + 2}").float()
-        for number, cache in enumerate(state[2]):
+        for number, cache in enumerate(state.caches):
             x, newer = self._transform(x, f"encoder_transformer.layers.{number}.", cache)
             caches.append(newer)
         features = F.linear(conv(x, "downsample"), self.get(_QUANTISER + "input_proj.weight").squeeze(2))
-        return features.float(), [earlier, histories, caches]
+        return features.float(), TokenizerState(earlier, histories, caches)
 
-    def tokens(self, features: Tensor) -> Tensor:
-        return nearest(features, self.embeddings())
-
-    def _transform(self, x: Tensor, layer: str, cache: State) -> tuple[Tensor, State]:
+    def _transform(self, x: Tensor, layer: str, cache: Cache) -> tuple[Tensor, Cache]:
         def linear(x: Tensor, name: str) -> Tensor:
             return F.linear(x, self.get(f"{layer}{name}.weight"))
 
         y = F.layer_norm(x, x.shape[-1:], *self.layer(layer + "input_layernorm"))
-        y, cache = self.window(*(linear(y, f"self_attn.{part}_proj") for part in "qkv"), cache)
+        query, key, value = (linear(y, f"self_attn.{part}_proj") for part in "qkv")
+        y, cache = self.window(query, key, value, cache)
         x = x + linear(y, "self_attn.o_proj") * self.get(layer + "self_attn_layer_scale.scale")
         y = F.layer_norm(x, x.shape[-1:], *self.layer(layer + "post_attention_layernorm"))
         return x + linear(F.gelu(linear(y, "mlp.fc1")), "mlp.fc2") * self.get(layer + "mlp_layer_scale.scale"), cache
