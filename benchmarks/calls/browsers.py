@@ -25,7 +25,7 @@ class BrowserRig(Rig):
         super().__init__(stack)
         self.tab = Tab(stack, self, name, rate, far=far, tap=False)
 
-    def call(self, name: str, script: Script, *options: str, far: bool) -> Terminal | Tab:
+    def call(self, name: str, script: Script, *options: str, far: bool) -> Terminal | Tab:  # type: ignore[override]
         if name != "far":
             return super().call(name, script, *options, far=far)
         self.tab.join()
@@ -58,26 +58,24 @@ def pair(stack: ExitStack, speech: Path, seconds: float, rate: int) -> None:
 
 
 def main() -> None:
-    scenarios = live.SCENARIOS | {pair: 60}
-    by_name = {scenario.__name__: scenario for scenario in scenarios}
+    by_name = {scenario.__name__: scenario for scenario in live.SCENARIOS}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenario", choices=by_name)
+    parser.add_argument("scenario", choices=[*by_name, "pair"])
     parser.add_argument("speech", type=Path)
     parser.add_argument("--seconds", type=float)
     parser.add_argument("--browser", choices=PROGRAMS, default="chromium")
     parser.add_argument("--rate", type=int, default=48000, help="of the sound cards")
     parser.add_argument("--loudspeaker", action="store_true", help="the microphone hears the speaker; not for pair")
     arguments = parser.parse_args()
-    scenario = by_name[arguments.scenario]
-    seconds = arguments.seconds or scenarios[scenario]
     with ExitStack() as stack:
-        if scenario is pair:
-            pair(stack, arguments.speech, seconds, arguments.rate)
+        if arguments.scenario == "pair":
+            pair(stack, arguments.speech, arguments.seconds or 60, arguments.rate)
         else:
+            scenario = by_name[arguments.scenario]
             setup = BrowserRig(stack, arguments.browser, arguments.rate, far=scenario in _BEYOND_THE_LINK)
             if arguments.loudspeaker:
                 setup.tab.card.use_loudspeaker()
-            scenario(setup, arguments.speech, seconds)
+            scenario(setup, arguments.speech, arguments.seconds or live.SCENARIOS[scenario])
 
 
 if __name__ == "__main__":

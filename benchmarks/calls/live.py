@@ -6,6 +6,7 @@ import signal
 import time
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _NORMAL_MS = 40
 """Delay within this of its median before the first stall is back to normal."""
 
 
-def _two_way(setup: Rig, speech: Path, seconds: float, *, far: bool, **timing: float) -> tuple[Terminal, Terminal]:
+def _two_way(setup: Rig, speech: Path, seconds: float, *, far: bool, **timing: Any) -> tuple[Terminal, Terminal]:
     """Both talk at once throughout, which is the worst case for the link."""
     return _call(setup, [make_script(speech, seconds, seed=seed, **timing) for seed in (1, 2)], far=far)
 

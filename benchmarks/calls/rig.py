@@ -33,7 +33,7 @@ class Program:
         self._reader.start()
 
     def _read(self) -> None:
-        for line in self.process.stderr:
+        for line in self.process.stderr or ():
             self.lines.append((time.monotonic(), line.rstrip()))
 
     def times(self, text: str) -> list[float]:
@@ -58,7 +58,7 @@ class Terminal(Program):
 
     def __init__(self, command: Sequence[str], env: dict[str, str], script: Script, stem: Path) -> None:
         self.script, self._output = script, stem.with_suffix(".heard.wav")
-        files = ["--input", script.write(stem.with_suffix(".wav")), "--output", self._output]
+        files: list[str | Path] = ["--input", script.write(stem.with_suffix(".wav")), "--output", self._output]
         super().__init__([*command, "--name", stem.name, *files], env)
 
     @property
@@ -85,7 +85,7 @@ class Rig:
         """By a caller's name."""
         self.room = secrets.token_hex(16)
         self.link = f"https://{HUB}/#room={self.room}&token={access_token(secret)}"
-        self.local_link = f"http://127.0.0.1:{PORT}/#room={self.room}"
+        self.local_link = f"http://127.0.0.1:{PORT}/#room={self.room}&token={access_token(secret)}"
         """On the hub, past the proxy."""
         self.server = self.serve()
 

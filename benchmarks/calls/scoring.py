@@ -52,7 +52,7 @@ def make_script(
     paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in AUDIO_SUFFIXES)
     if not paths:
         raise SystemExit(f"{folder} holds no speech")
-    order, pieces, spans = chance.permutation(len(paths)), [np.zeros(int(before_s * RATE))], []
+    order, pieces, spans = chance.permutation(len(paths)), [np.zeros(int(before_s * RATE))], list[tuple[int, int]]()
     while (start := sum(map(len, pieces))) < (before_s + seconds) * RATE:
         with read_audio(paths[order[len(spans) % len(paths)]]) as blocks:
             speech = np.concatenate(list(blocks))

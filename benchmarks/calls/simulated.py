@@ -32,7 +32,7 @@ def hear(packets: list[tuple[int, Speech]], slowness: float, jitter_ms: float) -
     """The talker's clock takes `slowness` of the listener's samples for each of its own. Packets keep their order."""
     delays = np.random.default_rng(0).exponential(jitter_ms * RATE / 1000, len(packets))
     arrivals = np.maximum.accumulate(np.array([sent for sent, _ in packets]) * slowness + delays)
-    mixer, ticks = Mixer(find_bundle()), []
+    mixer, ticks = Mixer(find_bundle()), list[np.ndarray]()
     for arrival, (_, packet) in zip(arrivals, packets, strict=True):
         while len(ticks) * TICK_SAMPLES < arrival:
             ticks.append(mixer.tick())

@@ -12,6 +12,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -29,10 +30,12 @@ def tapped_call(rate: int, target: Path, link: str) -> None:
     from contextcodec.client.terminal.devices import Microphone, Speaker
     from contextcodec.commands.main import app
 
-    blocks = {Microphone: [], Speaker: []}
+    blocks: dict[Any, list[tuple[float, np.ndarray]]] = {Microphone: [], Speaker: []}
     for kind, kept in blocks.items():
 
-        def callback(self, block, *rest, original=kind._callback, kept=kept):
+        def callback(
+            self: Any, block: np.ndarray, *rest: Any, original: Any = kind._callback, kept: Any = kept
+        ) -> None:
             now = time.monotonic()
             original(self, block, *rest)
             kept.append((now, block[:, 0].copy()))
@@ -70,7 +73,7 @@ def measure(speech: Path, rate: int, seconds: float, folder: Path) -> None:
         link = f"{server.lines[0][1].split()[2]}/#room={secrets.token_hex(16)}"
         cards, callers = [stack.enter_context(private_sound_card(rate)) for _ in scripts], []
         for index, card in enumerate(cards):
-            tap = ["--rate", str(rate), "--tap", folder / f"{index}.npz", link]
+            tap = ["--rate", str(rate), "--tap", f"{folder}/{index}.npz", link]
             callers.append(Program([sys.executable, "-m", __spec__.name, speech, *tap], card.env))
             stack.callback(callers[-1].stop)
         for caller in callers:

@@ -33,7 +33,9 @@ async def sweep(server: ServerProcess, counts: list[int], seconds: float) -> lis
     trials = []
     async with Crowd(Loopback(server.url)) as crowd:
         for count in counts:
-            trials.append(await try_load(server, crowd, count, seconds))
+            if not (trial := await try_load(server, crowd, count, seconds)):
+                raise SystemExit("the server admitted no session")
+            trials.append(trial)
             print(trials[-1], flush=True)
             if trials[-1].p50_ms > TOP_MS:
                 break

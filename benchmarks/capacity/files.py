@@ -3,6 +3,7 @@
 python -m benchmarks.capacity.files SPEECH_FOLDER
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -40,15 +41,19 @@ def run(*arguments: object) -> tuple[float, float]:
     return time.perf_counter() - started, usage.ru_maxrss / 1000
 
 
-def main(folder: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("speech", type=Path, help="a folder of FLAC files at 16 kHz")
+    parser.add_argument("--seconds", type=int, nargs="+", default=SECONDS)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         speech, coded, decoded = (Path(name, file) for file in ("in.wav", "coded.ccx", "out.wav"))
-        for seconds in SECONDS:
-            write_speech(folder, seconds, speech)
+        for seconds in options.seconds:
+            write_speech(options.speech, seconds, speech)
             for job in (("encode", speech, coded), ("decode", coded, decoded), ("roundtrip", speech, decoded)):
                 wall, memory = sorted(run(*job) for _ in range(REPEATS))[REPEATS // 2]
                 print(f"{seconds} s, {job[0]}: {wall:.2f} s, {seconds / wall:.0f} times real time, {memory:.0f} MB")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

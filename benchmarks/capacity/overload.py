@@ -10,7 +10,7 @@ import asyncio
 import itertools
 import json
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
@@ -20,24 +20,25 @@ import numpy as np
 from websockets.asyncio.client import connect as open_socket
 
 from contextcodec.bench.clients import Loopback
-from contextcodec.bench.crowd import Crowd
+from contextcodec.bench.crowd import Crowd, Trial
 from contextcodec.bench.process import ServerProcess, is_ready, server_process
 from contextcodec.bench.search import run, try_load
 from contextcodec.client.session import connect, together
 from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, SAMPLE_RATE
 from contextcodec.streaming.protocol import SAMPLES_HEADER, VERSION, Hello, serialise
 
-Disturbance = Callable[[str, int, float], Awaitable[dict]]
+Figures = dict[str, float]
+Disturbance = Callable[[str, int, float], Coroutine[None, None, Figures]]
 
 
-async def crowd_at_once(url: str, count: int, seconds: float) -> dict:
+async def crowd_at_once(url: str, count: int, seconds: float) -> Figures:
     async with Crowd(Loopback(url)) as crowd:
         await crowd.resize(count, at_once=True)
         await asyncio.sleep(seconds)
         return {"also_admitted": len(crowd), "refused": crowd.refusals}
 
 
-async def crowd_retrying(url: str, count: int, seconds: float) -> dict:
+async def crowd_retrying(url: str, count: int, seconds: float) -> Figures:
     """Each refused client comes back within 4 s, as the server asks on average."""
     async with Crowd(Loopback(url)) as crowd:
         for _ in range(round(count * seconds / 4)):
@@ -45,7 +46,7 @@ async def crowd_retrying(url: str, count: int, seconds: float) -> dict:
         return {"also_admitted": len(crowd), "refused": crowd.refusals}
 
 
-async def full_speed(url: str, _count: int, seconds: float) -> dict:
+async def full_speed(url: str, _count: int, seconds: float) -> Figures:
     noise, samples = np.random.default_rng(0).normal(0, 0.1, SAMPLE_RATE), 0
     with suppress(TimeoutError):
         async with connect(url, "loopback") as session:
@@ -60,7 +61,7 @@ async def full_speed(url: str, _count: int, seconds: float) -> dict:
     return {"times_real_time": round(samples / SAMPLE_RATE / seconds, 1)}
 
 
-async def empty_messages(url: str, _count: int, seconds: float) -> dict:
+async def empty_messages(url: str, _count: int, seconds: float) -> Figures:
     sent, socket = 0, await open_socket(f"{url}/v1/loopback", proxy=None, compression=None)
     await socket.send(serialise(Hello(VERSION)))
     for _ in range(round(10 * seconds)):
@@ -72,11 +73,13 @@ async def empty_messages(url: str, _count: int, seconds: float) -> dict:
     return {"messages_offered": sent}
 
 
-def disturb(disturbance: Disturbance, url: str, count: int, seconds: float) -> dict:
+def disturb(disturbance: Disturbance, url: str, count: int, seconds: float) -> Figures:
     return run(disturbance(url, count, seconds))
 
 
-def report(case: str, trial: object, **more: object) -> None:
+def report(case: str, trial: Trial | None, **more: object) -> None:
+    if trial is None:
+        raise SystemExit(f"{case}: the server admitted no session")
     print(json.dumps({"case": case, **asdict(trial), **more}), flush=True)
 
 

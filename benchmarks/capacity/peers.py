@@ -12,7 +12,9 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -54,14 +56,14 @@ def measure_peers(speech: Audio) -> dict[str, float]:
         peer, clip = PEERS[name], speech[: seconds * SAMPLE_RATE]
         if problem := peer.missing():
             raise SystemExit(f"{name} {problem}")
-        figures[name] = round(seconds / fastest(lambda peer=peer, clip=clip: peer.roundtrip(clip)), 1)
+        figures[name] = round(seconds / fastest(partial(peer.roundtrip, clip)), 1)
     left, right = torch.randn(512, 1024), torch.randn(1024, 1024)
     figures["matmul_gflops"] = round(2 * 512 * 1024 * 1024 / fastest(lambda: left @ right, 30) / 1e9, 1)
     os.sched_setaffinity(0, cores)
     return figures
 
 
-def bench(*arguments: str) -> dict:
+def bench(*arguments: str) -> Any:
     return json.loads(subprocess.check_output([*COMMAND, "bench", *arguments, "--json"]))
 
 

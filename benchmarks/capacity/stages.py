@@ -3,8 +3,8 @@
 python -m benchmarks.capacity.stages [ROWS]
 """
 
+import argparse
 import json
-import sys
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -50,7 +50,10 @@ def profile(bank: Bank[Any, Any], graph: Path, batches: list[NDArray[Any]], time
     return outputs
 
 
-def main(rows: int) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", type=int, nargs="?", default=BATCH_ROWS)
+    rows = parser.parse_args().rows
     bundle, times = find_bundle(), Counter[tuple[str, str]]()
     with read_audio(SAMPLE) as pieces:
         speech = np.concatenate(list(Framer(bundle.manifest).cut(pieces)))
@@ -65,4 +68,4 @@ def main(rows: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else BATCH_ROWS)
+    main()

@@ -3,12 +3,14 @@
 The load is loopback sessions and three rooms of two real callers. A real Prometheus answers Grafana's queries.
 """
 
+import argparse
 import asyncio
 import os
 import signal
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 
@@ -42,18 +44,18 @@ class Relay:
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
         return f"ws://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
 
-    async def _serve(self, reader, writer) -> None:
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(asyncio.CancelledError, OSError):
             far_reader, far_writer = await asyncio.open_connection(*self._address)
             await asyncio.gather(self._carry(reader, far_writer, False), self._carry(far_reader, writer, True))
 
-    async def _carry(self, reader, writer, down: bool) -> None:
+    async def _carry(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, down: bool) -> None:
         loop, due = asyncio.get_running_loop(), 0.0
         while data := await reader.read(65536):
             while down and self.deaf:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
             due = max(loop.time() + self.delay_s, due + 1e-6)
-            loop.call_at(due, lambda data=data: writer.is_closing() or writer.write(data))
+            loop.call_at(due, lambda late: None if writer.is_closing() else writer.write(late), data)
         writer.close()
 
 
@@ -79,18 +81,18 @@ def waits_ms(stops: list[tuple[float, float]]) -> list[float]:
     return np.percentile(1000 * waits, PERCENTILES).round(1).tolist()
 
 
-async def run(replica: Replica, prometheus: Prometheus, screenshot) -> None:
+async def run(replica: Replica, prometheus: Prometheus, screenshot: Callable[[str], object]) -> None:
     shared, own, queries = Relay(replica.address), Relay(replica.address), grafana_queries()
     url, own_url = await shared.open(), await own.open()
 
-    def show(name: str, truth: str) -> None:
+    def show(name: str, truth: object) -> None:
         status = replica.status()
         print(f"\n{name}. Truth: {truth}\n  verdict: {status['cause']}\n  worst call: {status['worst'][0]}")
         for stage, title in _PANELS.items():
             grafana = [round(1000 * prometheus.values(queries[title, f"p{each}"])[0], 1) for each in PERCENTILES]
             print(f"  {stage:14} dashboard {status['points'][-1]['delays'][stage]}, Grafana's queries {grafana}")
 
-    async def phase(name: str, truth, seconds: float = _PHASE_S) -> None:
+    async def phase(name: str, truth: Callable[[], object], seconds: float = _PHASE_S) -> None:
         await asyncio.sleep(seconds)
         await asyncio.to_thread(show, name, truth())
         await asyncio.to_thread(screenshot, name)
@@ -111,11 +113,11 @@ async def run(replica: Replica, prometheus: Prometheus, screenshot) -> None:
         await phase("one slow link", lambda: f"300 ms each way for {calls[0].id}")
         own.delay_s, own.deaf = 0, True
         await phase("one client stops reading", lambda: calls[0].id, 8)
-        own.deaf, stops = False, []
+        own.deaf, stops = False, list[tuple[float, float]]()
         starving = asyncio.create_task(starve(replica, stops))
         command = "-m", "benchmarks.operations.probe", replica.url, "13"
         probe = await asyncio.create_subprocess_exec(sys.executable, *command, stdout=asyncio.subprocess.PIPE)
-        timed = (await probe.stdout.read()).decode()
+        timed = (await probe.communicate())[0].decode()
         await phase("starved CPU", lambda: f"pings waited {timed} ms; the stops alone make {waits_ms(stops)}", 0)
         starving.cancel()
         await phase("recovered", lambda: "no fault", 14)
@@ -124,15 +126,18 @@ async def run(replica: Replica, prometheus: Prometheus, screenshot) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("screenshots", type=Path, nargs="?")
+    shots = parser.parse_args().screenshots
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         replica = stack.enter_context(Replica(folder, no_token=1))
         prometheus = stack.enter_context(Prometheus(folder, replica))
-        if browser := sys.argv[1:] and stack.enter_context(launch("chromium", os.environ)):
+        if browser := shots and stack.enter_context(launch("chromium", os.environ)):
             browser.resize(1280, 800)
             browser.open(f"http://{replica.address}/dashboard")
         asyncio.run(
-            run(replica, prometheus, lambda name: browser and browser.screenshot(Path(sys.argv[1], f"{name}.png")))
+            run(replica, prometheus, lambda name: browser.screenshot(shots / f"{name}.png") if browser else None)
         )
 
 

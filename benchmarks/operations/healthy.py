@@ -5,7 +5,10 @@ import random
 import secrets
 import time
 from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -77,7 +80,7 @@ async def connect(url: str, greeting: Hello | Join, tally: Counter[str]) -> Sock
             await asyncio.sleep(random.uniform(2, 6))
 
 
-async def paced(count: int, period_s: float, until: float):
+async def paced(count: int, period_s: float, until: float) -> AsyncIterator[tuple[int, float]]:
     """Each number with the time at which it was due. After a stall they come at once, as from a sound card's buffer."""
     started = time.perf_counter()
     for number in range(count):
@@ -87,7 +90,7 @@ async def paced(count: int, period_s: float, until: float):
         yield number, due
 
 
-async def settled(check) -> None:
+async def settled(check: Callable[[], object]) -> None:
     deadline = time.perf_counter() + _PATIENCE_S
     while not check() and time.perf_counter() < deadline:  # noqa: ASYNC110
         await asyncio.sleep(0.05)
@@ -120,15 +123,20 @@ def join(room: str) -> Join:
     return Join(VERSION, MANIFEST.id, room, secrets.token_hex(8), profile="fast")
 
 
+def _keep_voice(inbox: list[bytes], message: bytes) -> None:
+    if message[0] < 0x80:
+        inbox.append(message[1:])
+
+
 async def call(url: str, room: str, script: Script, until: float, tally: Counter[str]) -> None:
     """Two callers say the same frames, from an encode script, and each must get exactly those."""
-    packets = [parse(answer, MANIFEST.bitrates) for answer in script.answers]
-    sockets, heard, sent = [], ([], []), []
+    packets = [cast(Packet, parse(answer, MANIFEST.bitrates)) for answer in script.answers]
+    sockets, heard, sent = list[Socket](), (list[bytes](), list[bytes]()), []
     try:
         for inbox in heard:
             async with asyncio.timeout(10 if sockets else None):  # The first would soon be late with its ping.
                 sockets.append(socket := await connect(f"{url}/v1/rooms/{room[:8]}", join(room), tally))
-            socket.on_message = lambda message, inbox=inbox: message[0] < 0x80 and inbox.append(message[1:])
+            socket.on_message = partial(_keep_voice, inbox)
     except TimeoutError:
         sockets[0].close()
         return

@@ -3,9 +3,9 @@
 On loopback a round trip is the wait for the server's CPU, and little else. It prints that wait's percentiles in ms.
 """
 
+import argparse
 import asyncio
 import random
-import sys
 import time
 
 import numpy as np
@@ -33,11 +33,14 @@ async def ping(url: str, until: float, trips: list[float]) -> None:
         await channel.send(End())
 
 
-async def main(url: str, seconds: str) -> None:
-    until, trips = time.monotonic() + float(seconds), []
+async def main(url: str, seconds: float) -> None:
+    until, trips = time.monotonic() + seconds, list[float]()
     await asyncio.gather(*(ping(url, until, trips) for _ in range(_CALLERS)))
     print(np.percentile(1000 * np.array(trips), PERCENTILES).round(1).tolist(), end="")
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("url", help="of a server that asks for no token")
+    parser.add_argument("seconds", type=float)
+    asyncio.run(main(**vars(parser.parse_args())))

@@ -3,36 +3,38 @@
 Two replicas run behind Caddy with TLS. Two callers talk without a pause, so each frame not played is 40 ms lost.
 """
 
+import argparse
 import asyncio
 import os
 import signal
 import tempfile
 import time
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from contextcodec.streaming.call.invite import parse_invite
 from tests.deploy.callers import FRAME_S, caller, meeting
-from tests.deploy.programs import Caddy, replicas
+from tests.deploy.programs import Caddy, Program, Replica, replicas
 from tests.support import TOKEN, metric
 
 _SETTLE_S = 3
 
 
-async def run(caddy: Caddy, both: list) -> None:
+async def run(caddy: Caddy, both: list[Replica]) -> None:
     link = parse_invite(f"{caddy.url}/#token={TOKEN}")
 
-    def restart(replica, number):
+    def restart(replica: Program, number: int) -> None:
         replica.stop(number)
         replica.start()
 
-    def home():
+    def home() -> Replica:
         return max(both, key=lambda replica: metric(replica.url, "sessions", mode="room"))
 
-    async def newcomer():
+    async def newcomer() -> None:
         async with caller(link, "Three", muted=True) as three:
             await meeting(one, two, three)
 
-    events = {
+    events: dict[str, Callable[[], Awaitable[None]]] = {
         "nothing": lambda: asyncio.sleep(0),
         "SIGTERM to the room's replica, and its return": lambda: asyncio.to_thread(restart, home(), signal.SIGTERM),
         "SIGTERM to the other, which has it now": lambda: asyncio.to_thread(restart, home(), signal.SIGTERM),
@@ -57,6 +59,7 @@ async def run(caddy: Caddy, both: list) -> None:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder:
         first, second = both = replicas(Path(folder))
         with first, second, Caddy(Path(folder), first, second) as caddy:

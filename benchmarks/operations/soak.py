@@ -12,6 +12,7 @@ import secrets
 import sys
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import numpy as np
@@ -39,12 +40,12 @@ async def soak(server: ServerProcess, streams: int, minutes: int) -> bool:
     tally, delays, memory = Counter[str](), list[float](), list[float]()
     rooms, split = [secrets.token_hex(16) for _ in range(_ROOMS)], round(_SPLIT_SHARE * streams)
 
-    async def repeat(job) -> None:
+    async def repeat(job: Callable[..., Awaitable[None]]) -> None:
         await asyncio.sleep(random.uniform(0, 5))
         while time.perf_counter() < until:
             await job()
 
-    async def misbehave(rogue) -> None:
+    async def misbehave(rogue: Callable[[str, str], Awaitable[None]]) -> None:
         tally["rogues"] += 1
         with suppress(OSError, WebSocketException):
             await rogue(url, random.choice(rooms))

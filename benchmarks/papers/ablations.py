@@ -5,8 +5,8 @@ python -m benchmarks.papers.ablations CORPUS SPEECH_FOLDER ACCENTED_FOLDER DIALE
 Runs and scores that OUT already holds are kept, so it goes on where it stopped.
 """
 
+import argparse
 import json
-import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -41,7 +41,7 @@ def score(codec: Codec, speech: list[probes.Item], accented: list[probes.Item]) 
     scores = defaultdict(list)
     for item in speech[::SCORED_EVERY]:
         pair = Pair(item.audio, codec(torch.tensor(item.audio)[None], BITRATE)[0].numpy(), item.text)
-        for metric in metrics:
+        for metric in filter(None, metrics):
             for name, result in metric.score(pair).items():
                 scores[name].append(result)
     figures = {name: sum(s.total for s in parts) / sum(s.weight for s in parts) for name, parts in scores.items()}
@@ -62,10 +62,8 @@ def main(corpus: Path, speech_folder: Path, accented_folder: Path, dialects: Pat
             if not (run / "scores.json").exists():
                 torch.compiler.reset()
                 fresh = FRESH if "injection=false" in settings else [*FRESH, "decoder.injects.*"]
-                options = {"device": "auto", "recogniser": "", "compiled": True, "sources": []}
-                if not train(
-                    corpus, run, None, Start("default", fresh=fresh), [*SHARED, *settings, f"seed={seed}"], **options
-                ):
+                start, chosen = Start("default", fresh=fresh), [*SHARED, *settings, f"seed={seed}"]
+                if not train(corpus, run, None, start, chosen, device="auto", recogniser="", compiled=True, sources=[]):
                     return
                 (run / "scores.json").write_text(json.dumps(score(Codec.load(run / WEIGHTS), speech, accented)))
             table[arm].append(json.loads((run / "scores.json").read_text()))
@@ -75,4 +73,7 @@ def main(corpus: Path, speech_folder: Path, accented_folder: Path, dialects: Pat
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("corpus", "speech_folder", "accented_folder", "dialects", "out"):
+        parser.add_argument(name, type=Path)
+    main(**vars(parser.parse_args()))

@@ -5,6 +5,7 @@ python -m benchmarks.papers.fit CORPUS OUT [PRESET ...]
 The fit leaves out the discriminators and the recogniser, which cost more than the codec. OUT gets each fitted model.
 """
 
+import argparse
 import json
 import sys
 import time
@@ -64,8 +65,8 @@ def recipe_steps(name: str, corpus: Corpus) -> dict[str, object]:
     for _ in range(RECIPE_STEPS):
         began = time.process_time()
         losses = trainer.step(corpus, recipe.adversary_from)
-    judges = sum(weight.numel() for weight in trainer.objective.adversary.parameters())
-    return {"step_cpu_s": time.process_time() - began, "discriminators": judges} | {
+    critics = sum(weight.numel() for weight in trainer.objective.adversary.parameters())
+    return {"step_cpu_s": time.process_time() - began, "discriminators": critics} | {
         k: float(v) for k, v in losses.items()
     }
 
@@ -75,7 +76,8 @@ def fit(name: str, corpus: Corpus, out: Path) -> dict[str, object]:
     codec, audio = Codec(config), corpus.audio[None] / 32768
     trainer = Trainer(codec, replace(recipe, muted=0, adversary_from=2, warm_up_steps=20), None, CPU)
     trainer.study(corpus)
-    trainer.augmenter, scores = SameBatch(corpus, codec), []
+    trainer.add_module("augmenter", SameBatch(corpus, codec))
+    scores = []
     while True:
         decoded = codec.eval()(audio, max(codec.wire.bitrates))
         scores.append(round(pystoi.stoi(audio[0].numpy(), decoded[0].numpy(), SAMPLE_RATE), 3))
@@ -88,15 +90,19 @@ def fit(name: str, corpus: Corpus, out: Path) -> dict[str, object]:
         print(name, trainer.steps, scores[-1], {k: round(float(v), 3) for k, v in losses.items()}, file=sys.stderr)
 
 
-def main(corpus_folder: str, out: str, *names: str) -> None:
+def main(corpus: Path, out: Path, presets: list[str]) -> None:
     torch.set_flush_denormal(True)
-    Path(out).mkdir(parents=True, exist_ok=True)
-    shards = split_speakers(Path(corpus_folder))[0]
-    for name in names or PRESETS:
+    out.mkdir(parents=True, exist_ok=True)
+    shards = split_speakers(corpus)[0]
+    for name in presets or PRESETS:
         torch.manual_seed(0)
-        print(json.dumps({"preset": name} | fit(name, one_clip(shards[0], Path(out)), Path(out))), flush=True)
+        print(json.dumps({"preset": name} | fit(name, one_clip(shards[0], out), out)), flush=True)
         print(json.dumps({"preset": name} | recipe_steps(name, Corpus(shards))), flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("presets", nargs="*")
+    main(**vars(parser.parse_args()))

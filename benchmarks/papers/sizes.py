@@ -3,8 +3,8 @@
 python -m benchmarks.papers.sizes BUNDLE ...
 """
 
+import argparse
 import json
-import sys
 import time
 from collections.abc import Callable
 
@@ -64,5 +64,7 @@ def measure(model: str) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundles", nargs="+")
+    for name in parser.parse_args().bundles:
         print(json.dumps(measure(name)), flush=True)

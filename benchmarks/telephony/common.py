@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from benchmarks.calls.scoring import Script, make_script
 from tests.gateway.rig import from_line, line_audio
 from tests.gateway.sites import Site, process, wait_for
 
 
-def line_script(folder: Path, seconds: float, **options: float) -> tuple[Script, bytes]:
+def line_script(folder: Path, seconds: float, **options: Any) -> tuple[Script, bytes]:
     """A script after 8 kHz mu-law, and that mu-law."""
     script = make_script(folder, seconds, **options)
     payload = line_audio(script.audio)
