@@ -19,7 +19,7 @@ from contextcodec.model.networks.sac.tokenizer import RESAMPLER_LAG, Embeddings,
 from contextcodec.model.training.codebooks import IDLE_ROUNDS, Revival
 from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.codec import external_weights
-from contextcodec.streaming.codec.bundle import MANIFEST, TENSORS, find_bundle
+from contextcodec.streaming.codec.bundle import FILES, TENSORS, find_bundle, write_bundle
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.files.coding import decode_file, encode_file, roundtrip
 from tests.support import INTELLIGIBLE, PCM_STEP, RATE, exchange, http_get, read, run_command, serving, stoi
@@ -101,11 +101,10 @@ def test_silence_stays_silent():
 
 def test_another_tokenizer_file_is_refused(tmp_path):
     shipped, lender = find_bundle("sac"), tmp_path / "mimi"
-    shutil.copytree(shipped.folder, tmp_path / "bundle")
     lender.mkdir()
     shutil.copy(shipped.folder / TENSORS, lender / external_weights.FILE)
     elsewhere = dataclasses.replace(shipped.manifest, borrowed=shipped.manifest.borrowed | {"source": str(lender)})
-    (tmp_path / "bundle" / MANIFEST).write_text(json.dumps(dataclasses.asdict(elsewhere)))
+    write_bundle(tmp_path / "bundle", elsewhere, {name: (shipped.folder / name).read_bytes() for name in FILES})
     with pytest.raises(CodecError, match="not the file that this model was made with"):
         roundtrip(np.zeros(FRAME, np.float32), model=tmp_path / "bundle")
 
