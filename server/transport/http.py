@@ -1,6 +1,7 @@
 """A time limit on HTTP requests. uvicorn by itself waits for ever for one that is never begun, or never finished."""
 
 import asyncio
+import weakref
 from typing import Any
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -11,8 +12,9 @@ class Http(H11Protocol):
     """For uvicorn's `http=`. `time_requests` finds it in the ASGI state of each request."""
 
     def __init__(self, patience_s: float, app_state: dict[str, Any], **options: Any) -> None:
-        self.requests_begun, self._patience_s, self._state = 0, patience_s, app_state | {__name__: self}
-        super().__init__(app_state=self._state, **options)
+        # With a cycle, a crowd's handshakes would be left for one long collection.
+        super().__init__(app_state=app_state | {__name__: weakref.ref(self)}, **options)
+        self.requests_begun, self._patience_s = 0, patience_s
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -23,17 +25,15 @@ class Http(H11Protocol):
         asyncio.get_running_loop().call_later(self._patience_s, self._expire, request)
 
     def _expire(self, request: int) -> None:
-        if self.requests_begun == request:
-            del self._state[__name__]  # With this cycle, a crowd's handshakes would wait for one long collection.
-            if self._socket.get_protocol() is self:  # Or else it is a WebSocket.
-                self._socket.close()
+        if self.requests_begun == request and self._socket.get_protocol() is self:  # Or else it is a WebSocket.
+            self._socket.close()
 
 
 def time_requests(app: ASGIApp) -> ASGIApp:
     async def timed(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await app(scope, receive, send)
-        http: Http = scope["state"][__name__]
+        http: Http = scope["state"][__name__]()
         request = http.requests_begun = http.requests_begun + 1
         try:
             return await app(scope, receive, send)
