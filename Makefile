@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 IN_REAL_TIME := tests/client/terminal tests/server/admission/test_token.py tests/server/monitoring/test_logs.py
-QUICK := tests/streaming tests/server tests/gateway tests/client tests/release/test_notes.py $(IN_REAL_TIME:%=--ignore %)
+QUICK := tests/streaming tests/server tests/gateway tests/client tests/release/test_notes.py tests/test_docs.py $(IN_REAL_TIME:%=--ignore %)
 
 .PHONY: demo test test-quick lint
 

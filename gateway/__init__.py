@@ -1,1 +1,1 @@
-"""The telephony gateway. docs/telephony.md describes it."""
+"""The telephony gateway. docs/reference/gateway.md describes it."""

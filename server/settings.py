@@ -1,4 +1,4 @@
-"""What an operator can choose. docs/server.md explains each."""
+"""What an operator can choose. docs/reference/server.md explains each."""
 
 import ipaddress
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""The wire protocol's messages, to bytes and back. docs/protocol.md is the specification."""
+"""The wire protocol's messages, to bytes and back. docs/reference/protocol.md is the specification."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

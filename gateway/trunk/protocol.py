@@ -1,4 +1,4 @@
-"""A trunk's messages, to bytes and back. docs/telephony.md is the specification."""
+"""A trunk's messages, to bytes and back. docs/reference/trunk.md is the specification."""
 
 import dataclasses
 from collections import defaultdict

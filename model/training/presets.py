@@ -1,4 +1,4 @@
-"""The models that `train --model` knows by name. docs/papers.md gives the reasons for their settings."""
+"""The models that `train --model` knows by name. docs/design/papers.md gives the reasons for their settings."""
 
 from dataclasses import replace
 from typing import NamedTuple

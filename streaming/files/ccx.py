@@ -1,4 +1,4 @@
-"""The .ccx file: a header, then every frame bit to bit. docs/ccx.md describes it."""
+"""The .ccx file: a header, then every frame bit to bit. docs/reference/ccx.md describes it."""
 
 import struct
 import zlib

@@ -1,4 +1,4 @@
-// A room's messages to and from bytes. docs/protocol.md describes them.
+// A room's messages to and from bytes. docs/reference/protocol.md describes them.
 
 import { decode } from "../vendor/msgpack/decode.mjs";
 import { encode } from "../vendor/msgpack/encode.mjs";

@@ -1,6 +1,6 @@
 // Runs of a talker's frames, and their gathering into packets, as in streaming/call/talkspurts.py.
 //
-// A run is { first, bitrate, frames, lead, last }. docs/protocol.md explains the two flags.
+// A run is { first, bitrate, frames, lead, last }. docs/reference/protocol.md explains the two flags.
 
 export const BLOCK_FRAMES = 4;
 export const FRAME_NUMBERS = 4096;

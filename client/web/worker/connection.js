@@ -1,4 +1,4 @@
-// The socket to a room: joining, heartbeats, moving and rejoining, by the rules of docs/protocol.md.
+// The socket to a room: joining, heartbeats, moving and rejoining, by the rules of docs/reference/protocol.md.
 
 import { randomId, socketUrl } from "../core/invite.js";
 import { ProfileChooser } from "../core/profiles.js";

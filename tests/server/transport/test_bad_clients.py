@@ -1,4 +1,4 @@
-"""Clients written from docs/protocol.md with a bare WebSocket, which then get something wrong."""
+"""Clients written from docs/reference/protocol.md with a bare WebSocket, which then get something wrong."""
 
 import asyncio
 import logging

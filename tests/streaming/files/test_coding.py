@@ -15,7 +15,7 @@ from tests.support import INTELLIGIBLE, PCM_STEP, RATE, names_in, read, run_comm
 
 
 def ccx_file(payload, model_id, bitrate, samples, version=1):
-    """A file made from docs/ccx.md alone."""
+    """A file made from docs/reference/ccx.md alone."""
     fields = b"CCX" + struct.pack(">B8sHI", version, bytes.fromhex(model_id), bitrate, samples)
     return fields + struct.pack(">I", zlib.crc32(payload + fields)) + payload
 
