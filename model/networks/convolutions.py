@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from contextcodec.model.networks.layers import Chain, ChainState, Module, unstack, with_history
+from contextcodec.model.networks.layers import Chain, ChainState, Stateful, unstack, with_history
 
 
 def convolve(
@@ -18,17 +18,14 @@ def convolve(
     return out.permute(0, 2, 3, 1)[:, 0], history
 
 
-class Conv(Module):
+class Conv(Stateful):
     def __init__(
         self, inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: int = 1, groups: int = 1
     ) -> None:
-        super().__init__()
-        self.inputs, self.stride, self.dilation = inputs, stride, dilation
+        super().__init__((kernel - 1) * dilation + 1 - stride, inputs)
+        self.stride, self.dilation = stride, dilation
         self.weight = nn.Parameter(torch.randn(outputs, inputs // groups, kernel) * (kernel * inputs / groups) ** -0.5)
         self.bias = nn.Parameter(torch.zeros(outputs))
-
-    def initial_state(self, rows: int) -> Tensor:
-        return self.zeros(rows, (self.weight.shape[2] - 1) * self.dilation + 1 - self.stride, self.inputs)
 
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         return convolve(x, state, self.weight, self.bias, self.stride, self.dilation)

@@ -3,18 +3,15 @@
 import torch
 from torch import Tensor
 
-from contextcodec.model.networks.layers import Module, recurrence, unstack
+from contextcodec.model.networks.layers import Stateful, recurrence, unstack
 
 
-class Fade(Module):
+class Fade(Stateful):
     """Two lost frames play at full level. After them the level halves with each frame, in `steps` steps."""
 
     def __init__(self, steps: int) -> None:
-        super().__init__()
+        super().__init__(steps=1, channels=1)
         self.ramp = self.constant(0.5 ** (torch.arange(1 - steps, 1) / steps) - 1)
-
-    def initial_state(self, rows: int) -> Tensor:
-        return self.zeros(rows, 1, 1)
 
     def forward(self, lost: Tensor, presence: Tensor) -> tuple[Tensor, Tensor]:
         """From ones where frames are lost, [rows, frames, 1], to gains, [rows, frames * steps, 1]."""

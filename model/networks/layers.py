@@ -45,6 +45,17 @@ class Module(nn.Module):
         return own[0].new_zeros(shape, dtype=torch.float32)
 
 
+class Stateful(Module):
+    """A layer whose state is one tensor, [rows, steps, channels]."""
+
+    def __init__(self, steps: int, channels: int) -> None:
+        super().__init__()
+        self.state_shape = steps, channels
+
+    def initial_state(self, rows: int) -> Tensor:
+        return self.zeros(rows, *self.state_shape)
+
+
 def norm(x: Tensor) -> Tensor:
     return F.rms_norm(x, x.shape[-1:], eps=1e-6)
 
@@ -75,15 +86,12 @@ def recurrence(keep: Tensor, add: Tensor, last: Tensor) -> Tensor:
     return keep * last + add
 
 
-class Taps(Module):
+class Taps(Stateful):
     """A depthwise convolution over the last four steps."""
 
     def __init__(self, width: int, steps: int = 4) -> None:
-        super().__init__()
+        super().__init__(steps - 1, width)
         self.weight = nn.Parameter(torch.randn(steps, width) * 0.3 + torch.eye(steps)[-1][:, None] * 0.7)
-
-    def initial_state(self, rows: int) -> Tensor:
-        return self.zeros(rows, len(self.weight) - 1, self.weight.shape[1])
 
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         seen, state = with_history(NORMALISED.hold(x, self.training), state)
@@ -114,19 +122,16 @@ class Average(Module):
         return recurrence(keep, add, last)
 
 
-class Memory(Module):
+class Memory(Stateful):
     """Gated running averages, which remember the voice and the room for longer than the taps reach."""
 
     def __init__(self, width: int) -> None:
-        super().__init__()
         size = width // 2
+        super().__init__(1, size)
         self.gate, self.value = GridLinear(width, size, NORMALISED), GridLinear(width, size, NORMALISED)
         self.average, self.recall = Average(), GridLinear(size, width, SIGNED)
         self.gate.bias.data = torch.linspace(0, 4, size)
         self.recall.weight.data *= 0.3
-
-    def initial_state(self, rows: int) -> Tensor:
-        return self.zeros(rows, 1, self.value.out_features)
 
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         seen = norm(x)

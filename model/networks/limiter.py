@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from contextcodec.model.config import HOP
-from contextcodec.model.networks.layers import Module, delayed
+from contextcodec.model.networks.layers import Stateful, delayed
+from contextcodec.model.networks.spectra import interpolation
 
 CEILING = 0.9
 """It leaves room for what the look-ahead misses, and for the peaks between samples that resampling brings out."""
@@ -18,17 +19,12 @@ RAMP = 10
 """The gain is set at knots that are this many samples apart, and runs in a line between them."""
 
 
-class Limiter(Module):
+class Limiter(Stateful):
     """Audio that stays under CEILING passes unchanged."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.ramps = self.constant(
-            (1 - (torch.arange(HOP) / RAMP - torch.arange(HOP // RAMP + 1)[:, None]).abs()).relu()
-        )
-
-    def initial_state(self, rows: int) -> Tensor:
-        return self.zeros(rows, 1, 1)
+        super().__init__(steps=1, channels=1)
+        self.ramps = self.constant(interpolation(torch.arange(HOP) / RAMP, HOP // RAMP + 1).T)
 
     def forward(self, audio: Tensor, ahead: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Both are [rows, hops, HOP]. `ahead` is the hop after, which is complete but for a window that starts at 0.

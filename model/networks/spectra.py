@@ -7,11 +7,15 @@ from contextcodec.model.config import SAMPLE_RATE
 from contextcodec.model.networks.layers import Module
 
 
+def interpolation(places: Tensor, knots: int) -> Tensor:
+    """[places, knots] weights that interpolate linearly between knots at 0, 1, 2 and so on."""
+    return (1 - (places[:, None] - torch.arange(knots)).abs()).clamp(min=0)
+
+
 def triangles(bands: int, size: int) -> Tensor:
     """[bins, bands] weights that interpolate linearly on the mel scale; each row sums to one."""
     mel = torch.log1p(torch.linspace(0, SAMPLE_RATE / 2, size // 2 + 1) / 700)
-    position = mel / mel[-1] * (bands - 1)
-    return (1 - (position[:, None] - torch.arange(bands)).abs()).clamp(min=0)
+    return interpolation(mel / mel[-1] * (bands - 1), bands)
 
 
 def mel_bank(bands: int, size: int) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from contextcodec.model.config import FRAME, HOP, PITCH_ORIGIN_HZ, SAMPLE_RATE, SUBFRAMES
 from contextcodec.model.networks.layers import Module, delayed
 from contextcodec.model.networks.limiter import Limiter
-from contextcodec.model.networks.spectra import InverseTransform, Transform, triangles
+from contextcodec.model.networks.spectra import InverseTransform, Transform, interpolation, triangles
 
 BANDS = 64
 PERIODICITY_BANDS = PHASE_BANDS = 16
@@ -67,8 +67,7 @@ class Synthesiser(Module):
         # Folding the cepstrum onto positive time gives the minimum phase, which is linear in the log gain.
         fold = torch.cat([torch.ones(1), torch.full((SIZE // 2 - 1,), 2.0), torch.ones(1), torch.zeros(SIZE // 2 - 1)])
         minimum_phase = torch.fft.rfft(torch.fft.irfft(gain, SIZE) * fold).imag
-        places = torch.linspace(0, PERIODICITY_BANDS - 1, BANDS)
-        self.spread = self.constant((1 - (places - torch.arange(PERIODICITY_BANDS)[:, None]).abs()).clamp(min=0))
+        self.spread = self.constant(interpolation(torch.linspace(0, PERIODICITY_BANDS - 1, BANDS), PERIODICITY_BANDS).T)
         self.to_gain = self.constant(gain)
         self.to_phase = self.constant(torch.cat([minimum_phase, triangles(PHASE_BANDS, SIZE).T]))
         self.transform, self.inverse = Transform(torch.hann_window(2 * HOP), SIZE), InverseTransform(SIZE)
