@@ -1,5 +1,6 @@
 """A batch through the encoder and the decoder's networks, and the losses that act on what they code."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -18,14 +19,7 @@ from contextcodec.model.training.augment import Batch
 from contextcodec.model.training.codebooks import Revival, codebook_losses, single_codebook_losses
 from contextcodec.model.training.corpus import NO_PHONE
 from contextcodec.model.training.recipe import Recipe
-from contextcodec.model.training.teachers import (
-    VOICE_WIDTH,
-    WAV2VEC2_WIDTH,
-    Teacher,
-    distillation_teacher,
-    semantic_teacher,
-    voice_teacher,
-)
+from contextcodec.model.training.teachers import LAYERS, VOICE, VOICE_WIDTH, WAV2VEC2_WIDTH, Teacher, load_tokenizer
 
 Losses = dict[str, Tensor]
 # Of the features' spread. It swaps tokens for close rivals, so a small corpus is not learned by rote.
@@ -44,11 +38,9 @@ class Coded(NamedTuple):
 class Coding(Module):
     """Its own weights are the heads of the auxiliary losses, which train with the codec and are not shipped."""
 
+    teachers: dict[str, Teacher]
+    """The frozen models that the losses need. `forward` gets their rows for a batch's frames and `ahead` more."""
     ahead = 0
-
-    def teachers(self, device: torch.device, bf16: bool, compiled: bool) -> dict[str, Teacher]:
-        """The frozen models that the losses need. `forward` gets their rows for a batch's frames and `ahead` more."""
-        return {}
 
     def after_step(self, codec: Codec) -> None:
         """Change the codec in ways that no gradient does."""
@@ -62,9 +54,7 @@ class ContextCoding(Coding):
         width = codec.config.width // 2
         self.alignment = Alignment(width)
         self.pupil = nn.Linear(width, WAV2VEC2_WIDTH) if recipe.distillation else None
-
-    def teachers(self, device: torch.device, bf16: bool, compiled: bool) -> dict[str, Teacher]:
-        return {"layers": distillation_teacher(device, bf16)} if self.pupil else {}
+        self.teachers = {"layers": LAYERS} if self.pupil else {}
 
     def forward(self, codec: Codec, batch: Batch, taught: dict[str, Tensor]) -> tuple[Coded, Losses]:
         encoder, decoder, (rows, frames) = codec.encoder, codec.decoder, batch.lost.shape
@@ -96,9 +86,8 @@ class SacCoding(Coding):
         self.semantic = Chain(Conv(width, hidden, 3 * steps, steps), nn.GELU(), Conv(hidden, dimensions, 3))
         self.speaker = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, VOICE_WIDTH))
         self.revival = Revival(len(streams.codebook))
-
-    def teachers(self, device: torch.device, bf16: bool, compiled: bool) -> dict[str, Teacher]:
-        return {"features": semantic_teacher(self.config.tokenizer, device, bf16, compiled), "voice": voice_teacher()}
+        tokenizer = Teacher(config.tokenizer, partial(load_tokenizer, config.tokenizer))
+        self.teachers = {"features": tokenizer, "voice": VOICE}
 
     def forward(self, codec: Codec, batch: Batch, taught: dict[str, Tensor]) -> tuple[Coded, Losses]:
         encoder, decoder, (rows, frames) = codec.encoder, codec.decoder, batch.lost.shape

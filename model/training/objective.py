@@ -44,8 +44,8 @@ class Objective(Module):
     def study(self, corpus: Corpus, compiled: bool = False) -> None:
         """Before the first step on a corpus: get what the losses' frozen models make of it."""
         self.lessons.clear()
-        for name, teacher in self.coding.teachers(corpus.audio.device, self.bf16, compiled).items():
-            self.lessons[name] = Lesson(teacher, corpus)
+        for name, teacher in self.coding.teachers.items():
+            self.lessons[name] = Lesson(teacher, corpus, self.bf16, compiled)
 
     def compile_parts(self) -> None:
         """In parts, so that the adversarial stage reuses what the first stage compiled."""

@@ -142,7 +142,8 @@ def test_a_teachers_rows_follow_the_frames_that_were_drawn(corpus, tmp_path):
     for path in corpus.glob("[ab].*"):
         shutil.copy(path, tmp_path)
     data = Corpus(sorted(tmp_path.glob("*.npz")))
-    lesson = Lesson(Teacher("samples", lambda: lambda audio: audio.view(1, -1, FRAME)), data)
+    teacher = Teacher("samples", lambda *_: lambda audio: audio.view(1, -1, FRAME))
+    lesson = Lesson(teacher, data, bf16=False, compiled=False)
     clips = data.draw(16, 40 * FRAME, in_step=True)
     torch.testing.assert_close(lesson(clips.frame).flatten(1), clips.audio, atol=1e-3, rtol=0)
 
