@@ -29,13 +29,10 @@ def probe(
     if not results["all"]:
         raise CodecError(f"{folder} is too small: a probe needs {probes.FOLDS} examples each of two speakers or phones")
     if as_json:
-        print(
-            json.dumps({stream: {name: r._asdict() for name, r in found.items()} for stream, found in results.items()})
-        )
+        plain = {stream: {name: r._asdict() for name, r in found.items()} for stream, found in results.items()}
+        print(json.dumps(plain))
         return
     print(f"{'stream':10}{'reads':9}{'accuracy':>9}{'chance':>9}{'examples':>10}{'classes':>9}")
     for stream, found in results.items():
-        for name, result in found.items():
-            print(
-                f"{stream:10}{name:9}{result.accuracy:9.1%}{result.chance:9.1%}{result.examples:10}{result.classes:9}"
-            )
+        for name, (accuracy, chance, examples, classes) in found.items():
+            print(f"{stream:10}{name:9}{accuracy:9.1%}{chance:9.1%}{examples:10}{classes:9}")

@@ -136,7 +136,6 @@ def _prepare_noise(source: Path, target: Path) -> None:
     clips = [(found.path, audio) for found in find_utterances(source) if (audio := read_speech(found.path)) is not None]
     if not clips:
         raise CodecError(f"{source} holds no readable noise recordings")
-    target.mkdir(exist_ok=True)
     for path, audio in clips:
         name = f"{path.stem}-{_digest(str(path.relative_to(source)))}.flac"
         write_pcm(_place(target / name, [audio]), to_pcm(audio))
@@ -163,9 +162,8 @@ def _level(audio: Audio) -> Audio:
 
 def _file_name(utterance: Utterance) -> str:
     """Unique to the speaker and safe on any file system."""
-    return (
-        f"{re.sub(r'[^A-Za-z0-9]+', '-', utterance.speaker).strip('-')[-48:] or 'speaker'}-{_digest(utterance.speaker)}"
-    )
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", utterance.speaker).strip("-")[-48:]
+    return f"{readable or 'speaker'}-{_digest(utterance.speaker)}"
 
 
 def _digest(text: str) -> str:

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -53,18 +52,15 @@ def _opus(audio: Audio) -> Audio:
     return _pipe(audio, encode, f"opusdec --quiet --rate {SAMPLE_RATE} - -")
 
 
-def _mimi_model() -> Any:
-    from contextcodec.model.evaluation.hub import pretrained
-
-    return pretrained("MimiModel", _MIMI).requires_grad_(False)
-
-
 def _mimi(bitrate: int, audio: Audio) -> Audio:
     import torch
 
+    from contextcodec.model.evaluation.hub import pretrained
+
+    model = pretrained("MimiModel", _MIMI).requires_grad_(False)
     wave = torch.tensor(resample(audio, SAMPLE_RATE, _MIMI_RATE))[None, None]
-    codes = _mimi_model().encode(wave, num_quantizers=round(bitrate / _MIMI_CODEBOOK_BITRATE)).audio_codes
-    return resample(_mimi_model().decode(codes).audio_values[0, 0].numpy(), _MIMI_RATE, SAMPLE_RATE)
+    codes = model.encode(wave, num_quantizers=round(bitrate / _MIMI_CODEBOOK_BITRATE)).audio_codes
+    return resample(model.decode(codes).audio_values[0, 0].numpy(), _MIMI_RATE, SAMPLE_RATE)
 
 
 PEERS = {

@@ -123,6 +123,5 @@ def _read(examples: Sequence[tuple[NDArray[np.float32], str, str]], balanced: bo
     folds = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0)
     guesses = cross_val_predict(make_pipeline(StandardScaler(), regression), vectors, labels, groups=owners, cv=folds)
     accuracy = (balanced_accuracy_score if balanced else accuracy_score)(labels, guesses)
-    return Probed(
-        float(accuracy), 1 / len(counts) if balanced else max(counts.values()) / len(kept), len(kept), len(counts)
-    )
+    chance = 1 / len(counts) if balanced else max(counts.values()) / len(kept)
+    return Probed(float(accuracy), chance, len(kept), len(counts))

@@ -2,7 +2,6 @@
 
 import functools
 import unicodedata
-from typing import Any
 
 import jiwer
 import opencc
@@ -11,11 +10,7 @@ from contextcodec.model.evaluation.scores import Score, UnscorableError
 
 UNSPACED = frozenset({"bo", "ja", "km", "lo", "my", "th", "yue", "zh"})
 """Whisper's languages that are written without spaces between words."""
-
-
-@functools.cache
-def _simplifier() -> Any:
-    return opencc.OpenCC("t2s")
+_converter = functools.cache(opencc.OpenCC)
 
 
 def plain_units(text: str, language: str) -> list[str]:
@@ -24,7 +19,7 @@ def plain_units(text: str, language: str) -> list[str]:
     Whisper's own normaliser for these languages turns combining marks into spaces, which cuts Hindi and Thai apart.
     """
     if language in ("zh", "yue"):
-        text = _simplifier().convert(text)  # Whisper writes in either script, as it pleases.
+        text = _converter("t2s").convert(text)  # Whisper writes in either script, as it pleases.
     letters = unicodedata.normalize("NFKC", text).casefold()
     words = "".join(letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in letters).split()
     return list("".join(words)) if language in UNSPACED else words

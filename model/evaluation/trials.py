@@ -1,6 +1,5 @@
 """Runs each clip through each condition and codec, and scores it by each metric."""
 
-import functools
 import json
 import math
 from collections import Counter, defaultdict
@@ -58,6 +57,7 @@ class Trials:
         compared = sum(len(plan.codecs_for(condition)) > 1 for condition in plan.conditions)
         self._excerpts = math.ceil(listening_trials / max(compared, 1))
         self._own_codecs = own_codecs(plan.model)
+        self._stems = Counter(utterance.path.with_suffix("") for utterance in plan.utterances)
         self._outputs: dict[bytes, Audio] = {}
         self._outcome = Outcome()
 
@@ -66,7 +66,7 @@ class Trials:
         rows = sum(len(plan.codecs_for(condition)) for condition in plan.conditions)
         with tqdm(total=rows * len(plan.utterances), unit="trial", mininterval=2, smoothing=0) as progress:
             for done, utterance in enumerate(plan.utterances, 1):
-                name = self._name(utterance.path)
+                name = printable(utterance.path.relative_to(plan.folder).as_posix())
                 try:
                     clip = read_clip(plan.folder, utterance)
                 except UnscorableError as error:
@@ -78,9 +78,6 @@ class Trials:
             name, reason = next(iter(outcome.problems))
             raise CodecError(f"none of the clips in {plan.folder} can be scored: {name} {reason}")
         return outcome
-
-    def _name(self, path: Path) -> str:
-        return printable(path.relative_to(self._plan.folder).as_posix())
 
     def _run_clip(self, name: str, clip: Clip, advance: Callable[[], object]) -> None:
         outcome = self._outcome
@@ -113,10 +110,6 @@ class Trials:
     def _is_due(self, kept: int, wanted: int) -> bool:
         """Whether to keep this clip, if those kept are to be spread through the folder, and so over its speakers."""
         return kept * len(self._plan.utterances) < wanted * len(self._outcome.seconds)
-
-    @functools.cached_property
-    def _stems(self) -> Counter[Path]:
-        return Counter(utterance.path.with_suffix("") for utterance in self._plan.utterances)
 
     def _saved_name(self, clip: Clip) -> Path:
         shares_stem = self._stems[self._plan.folder / clip.path.with_suffix("")] > 1
