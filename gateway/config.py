@@ -86,14 +86,14 @@ def _socket_url(url: str) -> str:
     return url
 
 
-def _room_link(value: object) -> Invite:
+def _invite(value: object) -> Invite:
     try:
-        link = parse_invite(_text(value))
+        invite = parse_invite(_text(value))
     except CodecError as error:
         raise ValueError(str(error)) from error
-    if link.new:
+    if invite.new:
         raise ValueError("it must be a room's link, with #room=")
-    return link
+    return invite
 
 
 class Pattern(NamedTuple):
@@ -160,7 +160,7 @@ class Trunk(_Table):
 
 
 class Room(_Table):
-    link: Annotated[Invite, PlainValidator(_room_link)]
+    invite: Annotated[Invite, PlainValidator(_invite), Field(alias="link")]
     token: str | None = Field(default=None, repr=False)
 
 

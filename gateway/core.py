@@ -28,15 +28,15 @@ class Core:
         except CodecError as error:
             raise CodecError(f"bitrate: {error}") from error
         self.media = Media(bundle, bitrate, capacity=2 * config.max_calls)  # Both legs may be lines.
-        self.switch = Router(config, self.media, self.monitor)
+        self.router = Router(config, self.media, self.monitor)
         self.trunks = {
             name: Trunk(trunk, self.media.layout, partial(self._place, name)) for name, trunk in config.trunk.items()
         }
-        self.switch.exits |= {name: trunk.originate for name, trunk in self.trunks.items()}
+        self.router.exits |= {name: trunk.originate for name, trunk in self.trunks.items()}
         self.agent: Agent | None = None
         if config.sip:
-            self.agent = Agent(config.sip.listen, config.peer, send_sip, open_port, self.switch.place)
-            self.switch.exits |= {name: partial(self.agent.originate, name) for name in config.peer}
+            self.agent = Agent(config.sip.listen, config.peer, send_sip, open_port, self.router.place)
+            self.router.exits |= {name: partial(self.agent.originate, name) for name in config.peer}
         self._ticks = 0
 
     def tick(self, now: float) -> tuple[int, int]:
@@ -44,7 +44,7 @@ class Core:
 
         Ticks take turns to render audio and to send it. Every second one that sends also encodes a frame.
         """
-        self.switch.now, self._ticks = now, self._ticks + 1
+        self.router.now, self._ticks = now, self._ticks + 1
         encoded = decoded = 0
         if self._ticks % 2:
             if self.agent:
@@ -56,10 +56,10 @@ class Core:
             encoded = self.media.capture()
             for trunk in self.trunks.values():
                 trunk.flush(self.media.frames)
-            self.switch.end_played()
-        for call in list(self.switch.calls)[self._ticks % _REVIEW_TICKS :: _REVIEW_TICKS]:
-            self.switch.review(call)
+            self.router.end_played()
+        for call in list(self.router.calls)[self._ticks % _REVIEW_TICKS :: _REVIEW_TICKS]:
+            self.router.review(call)
         return encoded, decoded
 
     def _place(self, origin: str, caller: Leg, dial: Dial) -> None:
-        self.switch.place(caller, origin, dial)
+        self.router.place(caller, origin, dial)

@@ -40,7 +40,7 @@ def _tls(settings: config.WebSockets) -> ssl.SSLContext | None:
 
 
 async def listen(
-    settings: config.WebSockets, trunks: Sequence[TrunkSocket], accounts: Mapping[str, config.Twilio], switch: Router
+    settings: config.WebSockets, trunks: Sequence[TrunkSocket], accounts: Mapping[str, config.Twilio], router: Router
 ) -> Server:
     def trunk_for(request: Request) -> TrunkSocket | None:
         return next((trunk for trunk in trunks if request.path.endswith(PATH) and trunk.is_for(request)), None)
@@ -49,7 +49,7 @@ async def listen(
         if trunk := trunk_for(request):
             return trunk.carry
         signed = (name for name, account in accounts.items() if twilio.is_signed(account, request))
-        return next((partial(twilio.serve, name, switch) for name in signed), None)
+        return next((partial(twilio.serve, name, router) for name in signed), None)
 
     def check(socket: ServerConnection, request: Request) -> Response | None:
         if not handler_for(request):

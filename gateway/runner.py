@@ -1,4 +1,4 @@
-"""Gives the exchange its sockets and its clock."""
+"""Gives the core its sockets and its clock."""
 
 import asyncio
 import logging
@@ -53,37 +53,37 @@ class Gateway:
         self._sip: UdpPort
         self._rtp: RtpPorts
         self._share, self._stopping = 0.0, False
-        self.exchange = Core(config, self._bundle, self._send_sip, self._open_rtp)
-        switch, monitor = self.exchange.switch, self.exchange.monitor
+        self.core = Core(config, self._bundle, self._send_sip, self._open_rtp)
+        router, monitor = self.core.router, self.core.monitor
         for name, room in config.room.items():
-            switch.exits[name] = partial(RoomLeg, room, self._bundle.manifest, self._spawn)
-        monitor.load = lambda: max(self._share / _FULL_SHARE, len(switch.calls) / config.max_calls)
+            router.exits[name] = partial(RoomLeg, room, self._bundle.manifest, self._spawn)
+        monitor.load = lambda: max(self._share / _FULL_SHARE, len(router.calls) / config.max_calls)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Carry calls for the length of the block. At its end, they are hung up with a reason."""
-        config, exchange = self._config, self.exchange
-        trunks = {name: TrunkSocket(name, trunk, exchange.monitor) for name, trunk in exchange.trunks.items()}
-        exchange.media.warm_up()
+        config, core = self._config, self.core
+        trunks = {name: TrunkSocket(name, trunk, core.monitor) for name, trunk in core.trunks.items()}
+        core.media.warm_up()
         async with AsyncExitStack() as stack:
-            if config.sip and exchange.agent:
-                self._open_sip(config.sip, exchange.agent, stack)
+            if config.sip and core.agent:
+                self._open_sip(config.sip, core.agent, stack)
             if config.websocket:
                 with _binding("websocket", config.websocket.listen):
                     await stack.enter_async_context(
-                        await listener.listen(config.websocket, list(trunks.values()), config.twilio, exchange.switch)
+                        await listener.listen(config.websocket, list(trunks.values()), config.twilio, core.router)
                     )
             for name, entry in config.audiosocket.items():
-                serve = partial(audiosocket.serve, name, entry, exchange.switch)
+                serve = partial(audiosocket.serve, name, entry, core.router)
                 with _binding(f"audiosocket.{name}", entry.listen):
                     stack.callback((await asyncio.start_server(serve, *entry.listen)).close)
             if config.dashboard:
                 with _binding("dashboard", config.dashboard.listen):
                     await stack.enter_async_context(
-                        status_pages(config.dashboard.listen, self._secret, exchange.monitor, self._state)
+                        status_pages(config.dashboard.listen, self._secret, core.monitor, self._state)
                     )
             else:
-                self._spawn(exchange.monitor.run(lambda: None))
+                self._spawn(core.monitor.run(lambda: None))
             self._spawn(self._keep_time())
             for name, trunk in config.trunk.items():
                 if trunk.url:
@@ -100,9 +100,9 @@ class Gateway:
     def _state(self) -> str:
         if self._stopping:
             return "draining"
-        if not all(trunk.is_up for trunk in self.exchange.trunks.values()):
+        if not all(trunk.is_up for trunk in self.core.trunks.values()):
             return "trunk down"
-        return "full" if self.exchange.monitor.load() >= 1 else "ready"
+        return "full" if self.core.monitor.load() >= 1 else "ready"
 
     def _spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(job)
@@ -129,29 +129,29 @@ class Gateway:
         while True:
             started, spent = time.perf_counter(), time.thread_time()
             try:
-                encoded, decoded = self.exchange.tick(started)
+                encoded, decoded = self.core.tick(started)
             except Exception:
                 logger.exception("a tick failed")
-                self.exchange.switch.end_all(signals.FAULT)
+                self.core.router.end_all(signals.FAULT)
             else:
                 if encoded or decoded:
                     arrivals = [min(due, started)] * max(encoded, decoded)
-                    self.exchange.monitor.step(started, time.perf_counter(), arrivals, encoded, decoded)
+                    self.core.monitor.step(started, time.perf_counter(), arrivals, encoded, decoded)
             self._share += ((time.thread_time() - spent) / TICK_S - self._share) / _SHARE_TICKS
             if not self._stopping:
-                self.exchange.switch.refusal = signals.FULL if self._share > _FULL_SHARE else None
+                self.core.router.refusal = signals.FULL if self._share > _FULL_SHARE else None
             due = (due if started - due < _MAX_LAG_S else started) + TICK_S
             await asyncio.sleep(due - time.perf_counter())
             for _ in range(_TURNS if time.perf_counter() - due > TICK_S else 0):
                 await asyncio.sleep(0)
 
     async def _stop(self) -> None:
-        exchange, self._stopping = self.exchange, True
-        exchange.switch.refusal = signals.STOPPING
-        exchange.switch.end_all(signals.STOPPING)
+        core, self._stopping = self.core, True
+        core.router.refusal = signals.STOPPING
+        core.router.end_all(signals.STOPPING)
         for _ in range(_GOODBYE_TICKS):
             await asyncio.sleep(TICK_S)
-            if not (exchange.agent and exchange.agent.transactions.waiting):
+            if not (core.agent and core.agent.transactions.waiting):
                 break
         for task in self._tasks:
             task.cancel()

@@ -26,7 +26,7 @@ _MAX_UNSENT = 64_000
 
 
 async def serve(
-    name: str, settings: config.AudioSocket, switch: Router, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    name: str, settings: config.AudioSocket, router: Router, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     def send(payload: bytes) -> None:
         if writer.transport.get_write_buffer_size() > _MAX_UNSENT:
@@ -47,7 +47,7 @@ async def serve(
             async with asyncio.timeout(_GREETING_S):
                 if (await _read(reader))[0] != _UUID:
                     raise CodecError("the first message must be a UUID")
-            switch.place(line, name, new_dial(settings.number))
+            router.place(line, name, new_dial(settings.number))
             while (message := await _read(reader))[0] not in (_HANG_UP, _ERROR):
                 _deliver(line, *message)
         except CodecError as error:

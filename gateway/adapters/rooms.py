@@ -27,7 +27,7 @@ class RoomLeg(Leg):
     def __init__(
         self, room: config.Room, manifest: Manifest, spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
     ) -> None:
-        self._invite = replace(room.link, token=room.token or room.link.token)
+        self._invite = replace(room.invite, token=room.token or room.invite.token)
         self._manifest, self._spawn = manifest, spawn
         self._seats = Seats(self)
         self._task: asyncio.Task[None] | None = None

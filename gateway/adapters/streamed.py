@@ -24,8 +24,8 @@ class StreamedLine(Line):
 
     def press(self, key: str) -> None:
         if len(key) == 1 and key in KEYS:
-            self.keys_in.press(key)
-            self.keys_in.lift()
+            self.dtmf_reader.press(key)
+            self.dtmf_reader.lift()
 
     def unread_frames(self) -> int:
         return self.buffer.unread_frames

@@ -66,7 +66,7 @@ def is_signed(settings: config.Twilio, request: Request) -> bool:
     )
 
 
-async def serve(name: str, switch: Router, socket: ServerConnection) -> None:
+async def serve(name: str, router: Router, socket: ServerConnection) -> None:
     outbox: asyncio.Queue[bytes | None] = asyncio.Queue()
 
     def send(payload: bytes) -> None:
@@ -82,7 +82,7 @@ async def serve(name: str, switch: Router, socket: ServerConnection) -> None:
             number, caller = (start.parameters.get(key, "") for key in ("number", "caller"))
             if not re.fullmatch(signals.NUMBER, number):
                 raise CodecError('the stream needs <Parameter name="number"> with the number to dial')
-            switch.place(line, name, new_dial(number, caller))
+            router.place(line, name, new_dial(number, caller))
             await together(_read(socket, line), _write(socket, outbox, start.stream))
         except CodecError as error:
             logger.warning("twilio %s closed a stream: %s", name, error)

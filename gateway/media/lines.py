@@ -25,7 +25,7 @@ class Line(Leg):
     """Both are set when the line joins the media."""
 
     def __init__(self) -> None:
-        self.keys_in, self.keys_out = DtmfReader(lambda key: self.tell(Key(key))), DtmfWriter()
+        self.dtmf_reader, self.dtmf_writer = DtmfReader(lambda key: self.tell(Key(key))), DtmfWriter()
         self.leaving = False
         """Its frames are kept for `flush`."""
 
@@ -36,7 +36,7 @@ class Line(Leg):
 
     @property
     def playing(self) -> bool:
-        return not self.mixer.drained or self.keys_out.busy
+        return not self.mixer.drained or self.dtmf_writer.busy
 
     @abstractmethod
     def unread_frames(self) -> int:
@@ -51,7 +51,7 @@ class Line(Leg):
 
     def take(self, signal: Signal) -> None:
         if isinstance(signal, Key):
-            self.keys_out.put(signal.key)
+            self.dtmf_writer.put(signal.key)
         elif isinstance(signal, Vacate):
             self.mixer.vacate(signal.seat)
 
@@ -60,7 +60,7 @@ class Line(Leg):
 
     def tone(self) -> Audio | None:
         """What the next 20 ms hold in place of speech, at 16 kHz."""
-        if not (stroke := self.keys_out.tick()):
+        if not (stroke := self.dtmf_writer.tick()):
             return None
         if stroke.ended:
             return np.zeros(PACKET_SAMPLES, np.float32)
@@ -80,4 +80,4 @@ class Line(Leg):
         """End the talkspurt, and any press of a key."""
         for packet in self.sender.packer.flush():
             self.say(0, packet)
-        self.keys_in.lift()
+        self.dtmf_reader.lift()

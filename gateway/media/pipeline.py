@@ -85,7 +85,7 @@ class Media:
             audio[places] = samples if size == self._frame_samples else self._widen.push(rows[places], samples)
         found, alone = find_keys(windows_of(self._tone_history, rows, audio, WINDOW, HOP))
         keys, pure = found.reshape(len(lines), -1).tolist(), alone.reshape(len(lines), -1).tolist()
-        audio[[line.keys_in.frame(keys[at], pure[at]) for at, line in enumerate(lines)]] = 0
+        audio[[line.dtmf_reader.frame(keys[at], pure[at]) for at, line in enumerate(lines)]] = 0
         for line, runs in zip(lines, Sender.encode_all([line.sender for line in lines], audio), strict=True):
             line.pass_on(runs)
         return len(lines)

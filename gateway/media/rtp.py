@@ -44,11 +44,11 @@ def _ahead(value: int, reference: int, bits: int) -> int:
 
 
 class Receiver:
-    def __init__(self, keys: DtmfReader) -> None:
+    def __init__(self, dtmf: DtmfReader) -> None:
         self.payload_types: dict[int, str] = {}
         """The names of the payload types that were agreed."""
         self.buffer = PacketBuffer(MU_LAW)
-        self._keys, self._codec = keys, "PCMU"
+        self._dtmf, self._codec = dtmf, "PCMU"
         self._ssrc: int | None = None
         self._former_ssrc: int | None = None
         self._sequence = self._place = self._strays = 0
@@ -103,11 +103,11 @@ class Receiver:
             goes_on = self._event and self._event[1] == code and not self._event_ended and since == _MAX_DURATION
             self._event, self._event_ended = (packet.timestamp, code), False
             if not goes_on:
-                self._keys.press(KEYS[code])
-        self._keys.keep()
+                self._dtmf.press(KEYS[code])
+        self._dtmf.keep()
         if flags & _END:
             self._event_ended = True
-            self._keys.lift()
+            self._dtmf.lift()
 
 
 class Sender:

@@ -72,7 +72,7 @@ class SipLine(Line):
         super().__init__()
         self.address, self.remote_tag, self._tag = address, "", new_tag()
         self._endpoint, self._transactions, self._id = endpoint, endpoint.transactions, (call_id, self._tag)
-        self._stream = Stream(port, address.host, peer.codecs, self.keys_in)
+        self._stream = Stream(port, address.host, peer.codecs, self.dtmf_reader)
         self._stroke: Stroke | None = None
         self._why: HangUp | None = None  # Why the call is over, if the peer has yet to be told.
         self._unacknowledged: Message | None = None  # The INVITE whose 200 awaits its ACK.
@@ -106,7 +106,7 @@ class SipLine(Line):
     def tone(self) -> Audio | None:
         if self._stream.dtmf_type is None:
             return super().tone()
-        self._stroke = self.keys_out.tick()
+        self._stroke = self.dtmf_writer.tick()
         return None
 
     def write(self, pcm: Pcm) -> None:

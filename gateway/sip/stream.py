@@ -24,10 +24,10 @@ class Port(Protocol):
 
 
 class Stream:
-    def __init__(self, port: Port, peer_host: str, codecs: Sequence[str], keys: DtmfReader) -> None:
+    def __init__(self, port: Port, peer_host: str, codecs: Sequence[str], dtmf: DtmfReader) -> None:
         self.port, self.writer = port, sdp.Writer(port.address, codecs)
         self.remote: sdp.Description | None = None
-        self.receiver, self.sender = rtp.Receiver(keys), rtp.Sender()
+        self.receiver, self.sender = rtp.Receiver(dtmf), rtp.Sender()
         self.receiver.payload_types = self.writer.payload_types
         self.dtmf_type: int | None = None
         self._codecs, self._hosts, self._peer_host = codecs, {peer_host}, peer_host

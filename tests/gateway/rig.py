@@ -273,7 +273,7 @@ class World:
         self.run(0.1)
         assert not self.ports
         for gateway in self.gateways:
-            assert not (gateway.switch.calls)
+            assert not (gateway.router.calls)
             assert not (gateway.media.rows)
             assert not (gateway.monitor.calls)
             assert not (gateway.trunks["far"].channels)

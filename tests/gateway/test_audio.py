@@ -85,7 +85,7 @@ def test_a_voicemail_that_sends_no_audio_is_kept_while_someone_speaks_to_it(worl
     world.now += 59
     world.b.reply(world.b.expect("OPTIONS", within_s=0.6), 200)
     world.run(0.1)
-    assert world.gateways[1].switch.calls
+    assert world.gateways[1].router.calls
 
 
 def test_rtp_from_elsewhere_is_not_played(world, speech):

@@ -32,7 +32,7 @@ class Meeting(Leg):
 
     def __init__(self, bundle, packet_ms=80, far=True):
         self.world, self.listener, self._bundle = World(bundle, trunk=f"packet_ms = {packet_ms}"), Mixer(bundle), bundle
-        self.world.gateways[far].switch.exits["pbx" if far else "far"] = lambda: self
+        self.world.gateways[far].router.exits["pbx" if far else "far"] = lambda: self
         self.world.a.invite()
         self.world.a.expect(200)
         self.world.a.request("ACK")

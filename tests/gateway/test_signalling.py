@@ -76,7 +76,7 @@ def test_the_second_phone_of_a_forked_call_is_hung_up(world):
     world.b.reply(invite, 200, world.b.sdp(), tag="other")
     assert world.b.expect("ACK")["To"].endswith("tag=other")
     assert world.b.expect("BYE")["To"].endswith("tag=other")
-    assert len(world.gateways[1].switch.calls) == 1
+    assert len(world.gateways[1].router.calls) == 1
 
 
 def test_a_repeated_invite_gets_the_last_response_and_no_second_call(world):
@@ -84,7 +84,7 @@ def test_a_repeated_invite_gets_the_last_response_and_no_second_call(world):
     first = world.a.expect(200)
     world.gateways[0].agent.receive(data, world.a.address, world.now)
     assert world.a.expect(200).data == first.data
-    assert len(world.gateways[0].switch.calls) == 1
+    assert len(world.gateways[0].router.calls) == 1
 
 
 def test_an_unacknowledged_answer_is_repeated_and_then_hung_up(world):
@@ -256,7 +256,7 @@ def test_only_a_peer_may_call_or_hang_up(world):
     world.a.invite("600", source=stranger)
     world.run(1)
     assert [text.kind for text in world.strays[stranger]] == ["403", "403"]
-    assert len(world.gateways[0].switch.calls) == 1
+    assert len(world.gateways[0].router.calls) == 1
 
 
 @pytest.mark.parametrize(("method", "status"), [("OPTIONS", 200), ("REGISTER", 405), ("BYE", 481), ("CANCEL", 481)])

@@ -35,7 +35,7 @@ PUBLIC_URL = "wss://gateway.example.com/twilio"
 async def running(text, folder=Path()):
     gateway = Gateway(parse_config(text, folder))
     async with gateway.running():
-        yield gateway.exchange
+        yield gateway.core
 
 
 async def until(condition):
@@ -107,7 +107,7 @@ async def test_audiosocket_reaches_an_echo_across_a_trunk_that_comes_back(speech
                 assert best_stoi(speech[:RATE], heard) > INTELLIGIBLE
                 writer.write(b"\3\0\0011\3\0\001#")
                 assert keys_in(await converse(reader, writer, np.zeros(12000, np.float32), 8000)) == "1#"
-            await until(lambda: not (near.switch.calls or far.switch.calls))
+            await until(lambda: not (near.router.calls or far.router.calls))
 
 
 async def test_a_phone_talks_with_a_caller_in_a_room(server, bundle, speech):
@@ -142,11 +142,11 @@ async def test_a_phone_talks_with_a_caller_in_a_room(server, bundle, speech):
 )
 async def test_audiosocket_says_why_it_closes(address, data, logged, caplog):
     (port,) = free_ports(1)
-    async with running(lobby(port, "echo", address)) as exchange:
+    async with running(lobby(port, "echo", address)) as core:
         _, writer = await asyncio.open_connection(LOOPBACK, port)
         writer.write(data)
         await until(lambda: logged in caplog.text)
-        assert not exchange.switch.calls
+        assert not core.router.calls
         writer.close()
 
 
@@ -164,7 +164,7 @@ async def start(stream, **parameters):
 
 async def test_twilio_hears_its_echo_and_its_key(speech):
     (port,), heard = free_ports(1), b""
-    async with running(listening(port)) as exchange, twilio(port) as stream:
+    async with running(listening(port)) as core, twilio(port) as stream:
         await start(stream, number="600", caller="+15550100")
         for chunk, payload in enumerate(pieces(line_audio(np.pad(speech[:RATE], (0, 12000))))):
             media = {"track": "inbound", "chunk": str(chunk), "payload": base64.b64encode(payload).decode()}
@@ -175,7 +175,7 @@ async def test_twilio_hears_its_echo_and_its_key(speech):
             heard += base64.b64decode(answer["media"].pop("payload"))
             assert answer == {"event": "media", "streamSid": "MZ1", "media": {}}
         await stream.send(json.dumps({"event": "stop"}))
-        await until(lambda: not exchange.switch.calls)
+        await until(lambda: not core.router.calls)
     assert best_stoi(speech[:RATE], from_line(heard)) > INTELLIGIBLE
     assert keys_in(from_line(heard)) == "5"
 
@@ -204,15 +204,15 @@ async def test_a_trunk_needs_trust_and_the_secret(tmp_path, caplog, settings, lo
     make_certificate(tmp_path)
     near = lobby(port, "far") + f'trunk.far = {{ url = "wss://{LOOPBACK}:{far_port}", {settings} }}'
     far = listening(far_port, ', certificate = "gateway.pem", key = "gateway.key"')
-    async with running(far, tmp_path) as exchange, running(near, tmp_path):
+    async with running(far, tmp_path) as core, running(near, tmp_path):
         await until(lambda: logged in caplog.text)
-        assert not exchange.trunks["far"].is_up
+        assert not core.trunks["far"].is_up
     assert SECRET not in caplog.text
 
 
 async def test_a_trunk_is_refused_for_its_model_replaced_by_a_newer_and_dropped_for_rubbish(bundle):
     (port,) = free_ports(1)
-    async with running(listening(port)) as exchange:
+    async with running(listening(port)) as core:
         with pytest.raises(InvalidStatus, match="409") as refusal:
             await trunk_client(port, "another")
         assert bundle.manifest.id.encode() in refusal.value.response.body
@@ -221,24 +221,24 @@ async def test_a_trunk_is_refused_for_its_model_replaced_by_a_newer_and_dropped_
             assert b"answer" in await old.recv()
             async with trunk_client(port, bundle.manifest.id) as new:
                 await old.wait_closed()
-                await until(lambda: not exchange.switch.calls and exchange.trunks["far"].is_up)
+                await until(lambda: not core.router.calls and core.trunks["far"].is_up)
                 await new.send(b"\x93rubbish")
                 with pytest.raises(ConnectionClosed):
                     await new.recv()
-        assert exchange.monitor.closes["bad_message"] == 1
+        assert core.monitor.closes["bad_message"] == 1
 
 
 async def test_a_trunk_that_falls_silent_is_behind_and_then_dead(bundle, monkeypatch):
     for name, seconds in (("PING_S", 0.02), ("BACKLOG_S", 0.05), ("SILENT_S", 0.7)):
         monkeypatch.setattr(websocket, name, seconds)
     (port,) = free_ports(1)
-    async with running(listening(port)) as exchange, trunk_client(port, bundle.manifest.id) as far:
+    async with running(listening(port)) as core, trunk_client(port, bundle.manifest.id) as far:
         await far.send(pack_signal(0, Dial("0123abcd", "600", "", "", 9)))
-        await until(lambda: exchange.switch.calls and exchange.trunks["far"].record.round_trips_ms)
+        await until(lambda: core.router.calls and core.trunks["far"].record.round_trips_ms)
         far.transport.pause_reading()
-        await until(lambda: not exchange.switch.calls)
-        assert exchange.trunks["far"].behind
-        assert (exchange.monitor.closes["timeout"], exchange.monitor.closes["trunk_down"]) == (1, 1)
+        await until(lambda: not core.router.calls)
+        assert core.trunks["far"].behind
+        assert (core.monitor.closes["timeout"], core.monitor.closes["trunk_down"]) == (1, 1)
         far.transport.abort()
 
 
@@ -268,7 +268,7 @@ async def test_a_gateway_outlives_rubbish_and_says_goodbye_when_it_stops():
     with socket.socket(type=socket.SOCK_DGRAM) as phone:
         phone.bind((LOOPBACK, 0))
         phone.setblocking(False)
-        async with asyncio.timeout(30), running(config) as exchange:
+        async with asyncio.timeout(30), running(config) as core:
             request("INVITE", body=f"v=0\r\nc=IN IP4 {LOOPBACK}\r\nm=audio {phone.getsockname()[1]} RTP/AVP 0\r\n")
             answer = await next_starting(b"SIP/2.0 200")
             request("ACK", answer.partition("To: <sip:x>")[2].split()[0])
@@ -276,5 +276,5 @@ async def test_a_gateway_outlives_rubbish_and_says_goodbye_when_it_stops():
                 for target in (port, int(answer.partition("m=audio ")[2].split()[0])):
                     phone.sendto(b"\x80\0"[:size] + chance.bytes(size), (LOOPBACK, target))
             await asyncio.sleep(0.1)
-            assert len(exchange.switch.calls) == 1
+            assert len(core.router.calls) == 1
         assert 'Reason: Q.850;cause=41;text="the gateway is stopping"' in await next_starting(b"BYE")
