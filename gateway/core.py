@@ -4,10 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from contextcodec.gateway.config import Config
-from contextcodec.gateway.legs import Leg
 from contextcodec.gateway.media.pipeline import Media
 from contextcodec.gateway.router import Router
-from contextcodec.gateway.signals import Dial
 from contextcodec.gateway.sip.agent import Agent
 from contextcodec.gateway.sip.stream import Port
 from contextcodec.gateway.sip.transactions import Send
@@ -30,7 +28,8 @@ class Core:
         self.media = Media(bundle, bitrate, capacity=2 * config.max_calls)  # Both legs may be lines.
         self.router = Router(config, self.media, self.monitor)
         self.trunks = {
-            name: Trunk(trunk, self.media.layout, partial(self._place, name)) for name, trunk in config.trunk.items()
+            name: Trunk(trunk, self.media.layout, partial(self.router.place, name))
+            for name, trunk in config.trunk.items()
         }
         self.router.exits |= {name: trunk.originate for name, trunk in self.trunks.items()}
         self.agent: Agent | None = None
@@ -60,6 +59,3 @@ class Core:
         for call in list(self.router.calls)[self._ticks % _REVIEW_TICKS :: _REVIEW_TICKS]:
             self.router.review(call)
         return encoded, decoded
-
-    def _place(self, origin: str, caller: Leg, dial: Dial) -> None:
-        self.router.place(caller, origin, dial)

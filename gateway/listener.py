@@ -13,13 +13,7 @@ from contextcodec.gateway import config
 from contextcodec.gateway.adapters import twilio
 from contextcodec.gateway.router import Router
 from contextcodec.gateway.trunk.protocol import SUBPROTOCOL
-from contextcodec.gateway.trunk.websocket import (
-    CLOSE_TIMEOUT_S,
-    MAX_MESSAGE_BYTES,
-    OPEN_TIMEOUT_S,
-    PATH,
-    TrunkSocket,
-)
+from contextcodec.gateway.trunk.websocket import PATH, SOCKET_OPTIONS, TrunkSocket
 from contextcodec.streaming.errors import CodecError
 
 logger = logging.getLogger("contextcodec.gateway")
@@ -67,11 +61,7 @@ async def listen(
         ssl=_tls(settings),
         process_request=check,
         select_subprotocol=lambda _socket, offered: Subprotocol(SUBPROTOCOL) if SUBPROTOCOL in offered else None,
-        compression=None,
-        ping_interval=None,
-        open_timeout=OPEN_TIMEOUT_S,
-        close_timeout=CLOSE_TIMEOUT_S,
-        max_size=MAX_MESSAGE_BYTES,
         server_header=None,
         logger=_quiet,
+        **SOCKET_OPTIONS,
     )

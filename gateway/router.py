@@ -54,7 +54,7 @@ class Router:
         self._config, self._media, self._monitor = config, media, monitor
         monitor.closes.update(dict.fromkeys([*_CLOSES.values(), _UNANSWERED], 0))
 
-    def place(self, caller: Leg, origin: str, dial: Dial) -> None:
+    def place(self, origin: str, caller: Leg, dial: Dial) -> None:
         details = {"origin": origin, "number": dial.number}
         account = _Account(CallStats(Kind.PHONE, dial.call), details, self.now)
         try:

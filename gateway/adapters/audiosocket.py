@@ -47,7 +47,7 @@ async def serve(
             async with asyncio.timeout(_GREETING_S):
                 if (await _read(reader))[0] != _UUID:
                     raise CodecError("the first message must be a UUID")
-            router.place(line, name, new_dial(settings.number))
+            router.place(name, line, new_dial(settings.number))
             while (message := await _read(reader))[0] not in (_HANG_UP, _ERROR):
                 _deliver(line, *message)
         except CodecError as error:

@@ -82,7 +82,7 @@ async def serve(name: str, router: Router, socket: ServerConnection) -> None:
             number, caller = (start.parameters.get(key, "") for key in ("number", "caller"))
             if not re.fullmatch(signals.NUMBER, number):
                 raise CodecError('the stream needs <Parameter name="number"> with the number to dial')
-            router.place(line, name, new_dial(number, caller))
+            router.place(name, line, new_dial(number, caller))
             await together(_read(socket, line), _write(socket, outbox, start.stream))
         except CodecError as error:
             logger.warning("twilio %s closed a stream: %s", name, error)
@@ -95,9 +95,8 @@ async def _receive(socket: ServerConnection) -> _Event:
         async with asyncio.timeout(_SILENT_S):
             return _Event.model_validate_json(await socket.recv())
     except ValidationError as error:
-        raise CodecError(
-            f"a message is malformed at {'.'.join(map(str, error.errors()[0]['loc'])) or 'its start'}"
-        ) from error
+        place = ".".join(map(str, error.errors()[0]["loc"])) or "its start"
+        raise CodecError(f"a message is malformed at {place}") from error
 
 
 async def _read(socket: ServerConnection, line: StreamedLine) -> None:

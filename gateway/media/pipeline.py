@@ -28,9 +28,8 @@ class Media:
     def warm_up(self) -> None:
         """A graph's first step is slow."""
         with self._encoders.stream(self._bitrate) as encoder, self._decoders.stream(self._bitrate) as decoder:
-            self._decoders.step(
-                [decoder], self._encoders.step([encoder], np.zeros((1, self._frame_samples), np.float32))
-            )
+            frames = self._encoders.step([encoder], np.zeros((1, self._frame_samples), np.float32))
+            self._decoders.step([decoder], frames)
 
     def join(self, line: Line) -> None:
         line.sender, line.mixer = Sender(self._encoders, self._bitrate, self.frames), Mixer(self._decoders)

@@ -115,7 +115,6 @@ class Sender:
 
     def __init__(self) -> None:
         self.codec: Format = MU_LAW
-        self.dtmf_type: int | None = None
         self._payload_type, self._name = 0, "PCMU"
         self._ssrc, self._sequence, self._timestamp = (secrets.randbits(bits) for bits in (32, 15, 31))
         self._pressed_at, self._paused = 0, True

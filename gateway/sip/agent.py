@@ -30,7 +30,7 @@ class Agent:
         peers: Mapping[str, SipPeer],
         send: Send,
         open_port: Callable[[], Port],
-        place: Callable[[Leg, str, Dial], None],
+        place: Callable[[str, Leg, Dial], None],
     ) -> None:
         self.transactions = Transactions(send)
         self.endpoint = Endpoint(address, self.transactions, {})
@@ -101,11 +101,9 @@ class Agent:
         if not re.fullmatch(NUMBER, number):
             raise RefusedError(signals.NO_ROUTE)
         line = Incoming(self.endpoint, self._peers[name], source, self._open_port(), invite)
-        if line.negotiate():
-            left = int(hops) if re.fullmatch("[0-9]{1,3}", hops) else MAX_HOPS
-            self._place(line, name, new_dial(number, user_of(caller.uri), caller.name, left))
-        else:
-            logger.warning("refused a call from %s: %s", name, signals.NO_CODEC.text)
+        line.negotiate()
+        left = int(hops) if re.fullmatch("[0-9]{1,3}", hops) else MAX_HOPS
+        self._place(name, line, new_dial(number, user_of(caller.uri), caller.name, left))
 
 
 def _note_source(request: Message, source: Address) -> None:

@@ -118,7 +118,10 @@ class SipLine(Line):
             self._holding = signal.on
         elif isinstance(signal, HangUp):
             self._why = signal
-            self._hang_up(signal)
+            if not self._answered:
+                self._end_unanswered(signal)
+            elif not self._unacknowledged:
+                self._settle()
         else:
             super().take(signal)
 
@@ -159,7 +162,7 @@ class SipLine(Line):
                     self._on_bye(request)
 
     @abstractmethod
-    def _hang_up(self, why: HangUp) -> None: ...
+    def _end_unanswered(self, why: HangUp) -> None: ...
 
     def _forget(self) -> None:
         self._endpoint.dialogs.pop(self._id, None)
@@ -279,16 +282,14 @@ class Incoming(SipLine):
         self.remote_tag, self._remote_cseq = invite.party("from").tag, invite.cseq
         self._description = b""
 
-    def negotiate(self) -> bool:
-        """False says that the call was refused."""
+    def negotiate(self) -> None:
+        """Raises `RefusedError` if the offer cannot be taken."""
         try:
             self._description = self._describe(self._invite)
-        except RefusedError as error:
-            self.take(error.why)
+        except RefusedError:
             self.release()
-            return False
+            raise
         self._respond(self._invite, 100, [])
-        return True
 
     def take(self, signal: Signal) -> None:
         if isinstance(signal, Ringing) and not self._answered:
@@ -318,12 +319,9 @@ class Incoming(SipLine):
             self._respond(self._invite, 487, [])
         super()._on_bye(request)
 
-    def _hang_up(self, why: HangUp) -> None:
-        if not self._answered:
-            known = why.status in PHRASES and why.status not in _OWN_STATUSES
-            self._respond(self._invite, why.status if known else 502, reason(why))
-        elif not self._unacknowledged:
-            self._settle()
+    def _end_unanswered(self, why: HangUp) -> None:
+        known = why.status in PHRASES and why.status not in _OWN_STATUSES
+        self._respond(self._invite, why.status if known else 502, reason(why))
 
 
 class Outgoing(SipLine):
@@ -357,7 +355,7 @@ class Outgoing(SipLine):
     def _on_progress(self, response: Message) -> None:
         first, self._proceeding = not self._proceeding, True
         if self._why and first:
-            self._hang_up(self._why)
+            self._end_unanswered(self._why)
         elif response.status > 100 and not self._over:
             try:
                 self._audible |= bool(response.body and self._stream.agree(response.body))
@@ -380,11 +378,8 @@ class Outgoing(SipLine):
             self._on_answer_to_offer(response.body, holding=False)
         self.tell(Answer())
 
-    def _hang_up(self, why: HangUp) -> None:
-        if self._answered:
-            if not self._unacknowledged:
-                self._settle()
-        elif self._invite and self._proceeding:  # A CANCEL may not overtake its INVITE: RFC 3261, section 9.1.
+    def _end_unanswered(self, why: HangUp) -> None:
+        if self._invite and self._proceeding:  # A CANCEL may not overtake its INVITE: RFC 3261, section 9.1.
             cancel = sibling(self._invite, "CANCEL", self._invite.get("to"))
             cancel.headers += reason(why)
             self._transactions.request(cancel, self.address)

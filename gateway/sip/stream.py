@@ -36,9 +36,7 @@ class Stream:
         """Follow the peer's offer or answer. If it is refused, nothing changes."""
         remote = self.remote = sdp.read(body, self._codecs, self.port.address.is_ipv6)
         # An answer may number a type otherwise than our offer did, and peers differ in which they then send.
-        self.receiver.payload_types = remote.payload_types | {
-            number: name for number, name in self.writer.payload_types.items() if number not in remote.payload_types
-        }
+        self.receiver.payload_types = self.writer.payload_types | remote.payload_types
         self.sender.choose(*remote.codec)
         self.dtmf_type, self._hosts = remote.dtmf_type, {self._peer_host, remote.address.host}
         return remote

@@ -63,8 +63,7 @@ def unpack_speech(data: bytes, layout: Layout) -> tuple[list[Spoken], int]:
             voice = parse(header + data[entry : entry + size], layout.bitrates)
             if not isinstance(voice, Voice):
                 raise SessionError(Close.BAD_MESSAGE, "speech has a wrong header")
-            spoken.append(
-                (int.from_bytes(data[entry - _CHANNEL_BYTES : entry], "big"), voice.seat, from_voice(voice, layout))
-            )
+            channel = int.from_bytes(data[entry - _CHANNEL_BYTES : entry], "big")
+            spoken.append((channel, voice.seat, from_voice(voice, layout)))
         total += count * size
     return spoken, total

@@ -8,7 +8,7 @@ import ssl
 import time
 from contextlib import suppress
 from http import HTTPStatus
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from websockets import Request, Response, Subprotocol
 from websockets.asyncio.client import connect
@@ -29,8 +29,14 @@ from contextcodec.streaming.protocol import Close, Report, SessionError, wire_by
 logger = logging.getLogger("contextcodec.gateway")
 
 PATH, MODEL_HEADER = "/v1/trunk", "Contextcodec-Model"
-MAX_MESSAGE_BYTES = 1 << 18
-OPEN_TIMEOUT_S, CLOSE_TIMEOUT_S = 20, 2
+SOCKET_OPTIONS: dict[str, Any] = {
+    "compression": None,
+    "ping_interval": None,
+    "open_timeout": 20,
+    "close_timeout": 2,
+    "max_size": 1 << 18,
+}
+"""For `websockets`, at both ends."""
 PING_S, BACKLOG_S, SILENT_S = 2.0, 2.0, 10.0
 """A ping that is `BACKLOG_S` later than the quickest one waits in a queue. One that takes `SILENT_S` is lost."""
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 5.0
@@ -52,22 +58,16 @@ class TrunkSocket:
         """Keep the trunk up. Each new kind of failure is logged once."""
         settings, pause, last_fault = self._trunk.settings, _FIRST_RETRY_S, ""
         url = f"{settings.url}".rstrip("/") + PATH
+        headers = {"Authorization": f"Bearer {settings.secret}", MODEL_HEADER: self._monitor.model_id}
         while True:
             try:
                 socket = await connect(
                     url,
                     ssl=self._tls,
                     subprotocols=[Subprotocol(SUBPROTOCOL)],
-                    additional_headers={
-                        "Authorization": f"Bearer {settings.secret}",
-                        MODEL_HEADER: self._monitor.model_id,
-                    },
+                    additional_headers=headers,
                     proxy=proxy_for(url),
-                    compression=None,
-                    ping_interval=None,
-                    open_timeout=OPEN_TIMEOUT_S,
-                    close_timeout=CLOSE_TIMEOUT_S,
-                    max_size=MAX_MESSAGE_BYTES,
+                    **SOCKET_OPTIONS,
                 )
             except (OSError, WebSocketException) as error:
                 if (fault := _explain(error)) != last_fault:
