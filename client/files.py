@@ -38,11 +38,7 @@ async def roundtrip_file(
     async def convert(task: Task) -> None:
         lost = random_loss(loss_percent, task.source)
         # What is wrong with the server is wrong for every file, so that ends the run.
-        with (
-            plan.attempt(fatal=SessionError),
-            read_audio(task.source) as pieces,
-            write_wav(task.target) as write,
-        ):
+        with plan.attempt(fatal=SessionError), read_audio(task.source) as pieces, write_wav(task.target) as write:
             await (_lossy(open_session, pieces, write, lost) if lost else _loop_back(open_session, pieces, write))
 
     async def work() -> None:

@@ -9,11 +9,12 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NoReturn, Protocol, TypeAlias
+from typing import NoReturn, TypeAlias
 
 from contextcodec.client.channel import Channel, open_channel
 from contextcodec.client.session import together
 from contextcodec.streaming.call.invite import Invite
+from contextcodec.streaming.call.mixer import Mixer
 from contextcodec.streaming.call.profiles import Profile, ProfileChooser
 from contextcodec.streaming.call.rejoin import rejoin_wait_s
 from contextcodec.streaming.call.talkspurts import Speech, from_voice, to_voice
@@ -48,16 +49,6 @@ Event: TypeAlias = Joined | Caller | Left | tuple[int, Speech] | SessionError
 `Joined` voids what was known of the seats. After a move, no failure comes before it."""
 
 
-class Listener(Protocol):
-    """What plays the room's speech, as a `Mixer` does. Its figures go to the server with each ping."""
-
-    @property
-    def counts(self) -> Counter[str]: ...
-
-    @property
-    def delay_ms(self) -> int: ...
-
-
 @dataclass
 class _Socket:
     """One socket. During a move there are two."""
@@ -73,17 +64,13 @@ class _Socket:
 
 class Connection:
     def __init__(
-        self,
-        invite: Invite,
-        manifest: Manifest,
-        name: str,
-        on_event: Callable[[Event], None],
-        listener: Listener | None = None,
+        self, invite: Invite, manifest: Manifest, name: str, on_event: Callable[[Event], None], mixer: Mixer | None
     ) -> None:
+        """The figures of the mixer that plays the room's speech, if there is one, go to the server with each ping."""
         self.frames_skipped = 0
         """Frames that were not sent, since the link was down or far behind."""
         self._invite, self._manifest, self._name = invite, manifest, name
-        self._on_event, self._listener = on_event, listener
+        self._on_event, self._mixer = on_event, mixer
         self._layout, self._chooser = Layout(manifest), ProfileChooser()
         self._caller, self._key = secrets.token_hex(8), invite.key
         self._fixed: Profile | None = None
@@ -245,8 +232,8 @@ class Connection:
     def _report(self) -> Report | None:
         if not self.round_trip_ms:
             return None
-        counts = Counter(unsent=self.frames_skipped) + (self._listener.counts if self._listener else Counter())
+        counts = Counter(unsent=self.frames_skipped) + (self._mixer.counts if self._mixer else Counter())
         new, self._reported = counts - self._reported, counts
-        delay_ms = self._listener.delay_ms if self._listener else 0
+        delay_ms = self._mixer.delay_ms if self._mixer else 0
         frames = new["played"], new["concealed"], new["late"], new["unsent"] + new["shed"]
         return Report(math.ceil(self.round_trip_ms), delay_ms, *frames)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,6 @@ from contextcodec.streaming.protocol import (
     Done,
     End,
     Hello,
-    Message,
     Mode,
     Packet,
     Ping,
@@ -33,6 +32,7 @@ from contextcodec.streaming.protocol import (
 
 DEFAULT_TIMEOUT_S = 90
 """Longer than the server's idle limit, so that a quiet session hears the server's reason first."""
+_Answer = TypeVar("_Answer")
 
 
 class Session:
@@ -78,26 +78,21 @@ class Session:
                 await asyncio.sleep(0)  # Sending yields only when the socket is full, and answers must be read too.
         await self.end()
 
-    async def samples(self) -> AsyncIterator[Audio]:
+    def samples(self) -> AsyncIterator[Audio]:
         """The answers of a decode or loopback session, to its end."""
-        while not isinstance(message := await self._answer(), Done):
-            if not isinstance(message, np.ndarray):
-                raise SessionError(Close.BAD_MESSAGE, f"expected samples, but got {type(message).__name__}")
-            yield message
-        self.done = message
+        return self._answers(np.ndarray, "samples")
 
-    async def packets(self) -> AsyncIterator[Packet]:
+    def packets(self) -> AsyncIterator[Packet]:
         """The answers of an encode session, to its end."""
-        while not isinstance(message := await self._answer(), Done):
-            if not isinstance(message, Packet):
-                raise SessionError(Close.BAD_MESSAGE, f"expected a packet, but got {type(message).__name__}")
-            yield message
-        self.done = message
+        return self._answers(Packet, "a packet")
 
-    async def _answer(self) -> Message:
-        while isinstance(message := await self._channel.receive(), Pong):
-            pass
-        return message
+    async def _answers(self, kind: type[_Answer], name: str) -> AsyncIterator[_Answer]:
+        while not isinstance(message := await self._channel.receive(), Done):
+            if isinstance(message, kind):
+                yield message
+            elif not isinstance(message, Pong):
+                raise SessionError(Close.BAD_MESSAGE, f"expected {name}, but got {type(message).__name__}")
+        self.done = message
 
     async def _greet(self, hello: Hello) -> None:
         await self._channel.send(hello)

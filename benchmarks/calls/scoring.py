@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import fftconvolve
 
 from contextcodec import roundtrip
-from contextcodec.streaming.files.audio import AUDIO_SUFFIXES, read_audio
+from contextcodec.streaming.files.audio import AUDIO_SUFFIXES, load_audio
 
 RATE = 16000
 _HOP, _WINDOW, _BANDS = 16, 256, 16
@@ -52,10 +52,10 @@ def make_script(
     paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in AUDIO_SUFFIXES)
     if not paths:
         raise SystemExit(f"{folder} holds no speech")
-    order, pieces, spans = chance.permutation(len(paths)), [np.zeros(int(before_s * RATE))], list[tuple[int, int]]()
+    order, spans = chance.permutation(len(paths)), list[tuple[int, int]]()
+    pieces: list[np.ndarray] = [np.zeros(int(before_s * RATE))]
     while (start := sum(map(len, pieces))) < (before_s + seconds) * RATE:
-        with read_audio(paths[order[len(spans) % len(paths)]]) as blocks:
-            speech = np.concatenate(list(blocks))
+        speech = load_audio(paths[order[len(spans) % len(paths)]])
         if not pauses:
             frames = speech[: len(speech) // _FRAME * _FRAME].reshape(-1, _FRAME)
             speech = frames[frames.std(axis=1) > speech.std() / 4].ravel()

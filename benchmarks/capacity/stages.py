@@ -20,7 +20,7 @@ from contextcodec.streaming.codec.bundle import DECODER, ENCODER, find_bundle
 from contextcodec.streaming.codec.engine import BATCH_ROWS, Bank, DecoderBank, EncoderBank
 from contextcodec.streaming.codec.framing import Framer
 from contextcodec.streaming.codec.graphs import session_options
-from contextcodec.streaming.files.audio import read_audio
+from contextcodec.streaming.files.audio import load_audio
 
 STEPS = 30
 KINDS = {
@@ -55,8 +55,7 @@ def main() -> None:
     parser.add_argument("rows", type=int, nargs="?", default=BATCH_ROWS)
     rows = parser.parse_args().rows
     bundle, times = find_bundle(), Counter[tuple[str, str]]()
-    with read_audio(SAMPLE) as pieces:
-        speech = np.concatenate(list(Framer(bundle.manifest).cut(pieces)))
+    speech = np.concatenate(list(Framer(bundle.manifest).cut([load_audio(SAMPLE)])))
     audio = [speech[(3 * np.arange(rows) + step) % len(speech)] for step in range(STEPS)]
     frames = profile(EncoderBank(bundle, rows), bundle.folder / ENCODER, audio, times)
     profile(DecoderBank(bundle, rows), bundle.folder / DECODER, frames, times)

@@ -6,11 +6,10 @@ python -m benchmarks.telephony.keys SPEECH_FOLDER
 import argparse
 from pathlib import Path
 
-import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from contextcodec.gateway.media.tones import HOP, WINDOW, find_keys
-from contextcodec.streaming.files.audio import AUDIO_SUFFIXES, read_audio
+from contextcodec.streaming.files.audio import AUDIO_SUFFIXES, load_audio
 from tests.gateway.rig import from_line, keys_in, line_audio
 from tests.support import RATE
 
@@ -21,8 +20,7 @@ def main() -> None:
     seconds, keys, windows, hits = 0.0, "", 0, 0
     for path in sorted(parser.parse_args().speech.rglob("*")):
         if path.suffix.lower() in AUDIO_SUFFIXES:
-            with read_audio(path) as blocks:
-                wide = np.concatenate(list(blocks))
+            wide = load_audio(path)
             seconds += len(wide) / RATE
             for audio in (wide, from_line(line_audio(wide))):
                 for shift in range(0, HOP, 20):

@@ -22,7 +22,7 @@ from contextcodec.streaming.call.talkspurts import BLOCK_FRAMES, Speech, to_voic
 from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, SAMPLE_RATE, choose_bitrate, find_bundle
 from contextcodec.streaming.codec.offline import encode_runs
 from contextcodec.streaming.codec.packing import Layout
-from contextcodec.streaming.files.audio import read_audio
+from contextcodec.streaming.files.audio import load_audio
 from contextcodec.streaming.files.ffmpeg import resample
 from contextcodec.streaming.protocol import (
     FRAME_NUMBERS,
@@ -128,18 +128,12 @@ class Loopback:
     party_size = 1
 
     def __init__(
-        self,
-        url: str,
-        *,
-        token: str | None = None,
-        model: str = DEFAULT_MODEL,
-        bitrate: int | None = None,
-        sample_rate: int = SAMPLE_RATE,
+        self, url: str, *, model: str = DEFAULT_MODEL, bitrate: int | None = None, sample_rate: int = SAMPLE_RATE
     ) -> None:
         manifest = find_bundle(model).manifest
         self.period_s = manifest.frame_samples / manifest.sample_rate
-        self._url, self._hello = f"{url}/v1/loopback", Hello(VERSION, manifest.id, bitrate, sample_rate, token=token)
-        speech = resample(_speech(), SAMPLE_RATE, sample_rate)
+        self._url, self._hello = f"{url}/v1/loopback", Hello(VERSION, manifest.id, bitrate, sample_rate)
+        speech = resample(load_audio(SAMPLE), SAMPLE_RATE, sample_rate)
         self._messages = [serialise(frame) for frame in _cut(speech, round(self.period_s * sample_rate))]
         self._random = np.random.default_rng(0)
 
@@ -171,21 +165,13 @@ class _Session:
 class Rooms:
     """Rooms in which every caller talks without a pause, in 80 ms packets. An answer is a packet at a listener."""
 
-    def __init__(
-        self,
-        url: str,
-        size: int,
-        *,
-        token: str | None = None,
-        model: str = DEFAULT_MODEL,
-        bitrate: int | None = None,
-    ) -> None:
+    def __init__(self, url: str, size: int, *, model: str = DEFAULT_MODEL, bitrate: int | None = None) -> None:
         bundle, count = find_bundle(model), _PROFILE.frames
         bitrate = choose_bitrate(bundle.manifest.bitrates, bitrate)
         manifest, layout = bundle.manifest, Layout(bundle.manifest)
         self.party_size, self.period_s = size, count * manifest.frame_ms / 1000
-        self._url, self._token, self._model = url, token, manifest.id
-        blocks = _cut(_speech(), BLOCK_FRAMES * manifest.frame_samples)
+        self._url, self._model = url, manifest.id
+        blocks = _cut(load_audio(SAMPLE), BLOCK_FRAMES * manifest.frame_samples)
         coded = np.concatenate(list(encode_runs(bundle, bitrate, [blocks.reshape(-1, manifest.frame_samples)])))
         frames = np.resize(coded, FRAME_NUMBERS).tolist()
         runs = (Speech(first, bitrate, tuple(frames[first : first + count])) for first in range(0, len(frames), count))
@@ -196,7 +182,7 @@ class Rooms:
         try:
             for _ in range(self.party_size):
                 socket = Socket(f"{self._url}/v1/rooms/{invite.route(room)}")
-                join = Join(VERSION, self._model, room, secrets.token_hex(8), profile=_PROFILE.name, token=self._token)
+                join = Join(VERSION, self._model, room, secrets.token_hex(8), profile=_PROFILE.name)
                 await socket.open(join)  # Seats are given in order, so a seat is also a place in the list.
                 callers.append(_Caller(socket, callers, self._messages, on_answer))
         except SessionError:
@@ -227,11 +213,6 @@ class _Caller:
     def _receive(self, message: bytes) -> None:
         if message[0] < 0x80 and (due := self._room[message[0] % SEATS]._dues.get(message[1:])):
             self._on_answer(due, time.perf_counter())
-
-
-def _speech() -> Audio:
-    with read_audio(SAMPLE) as pieces:
-        return np.concatenate(list(pieces))
 
 
 def _cut(audio: Audio, size: int) -> Audio:

@@ -87,12 +87,8 @@ class Crowd:
     async def measure(self, seconds: float) -> Trial:
         """The delays of the messages that fall due in the next `seconds`."""
         started, cpu = time.perf_counter(), time.thread_time()
-        self._window, self._delays, self._lateness, self._expected = (
-            (started, started + seconds),
-            array("d"),
-            array("d"),
-            0,
-        )
+        self._window = (started, started + seconds)
+        self._delays, self._lateness, self._expected = array("d"), array("d"), 0
         await asyncio.sleep(seconds)
         cpu_share = (time.thread_time() - cpu) / (time.perf_counter() - started)
         for _ in range(round(_LAST_ANSWERS_S / self._workload.period_s)):

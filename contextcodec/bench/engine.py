@@ -12,7 +12,7 @@ from contextcodec.streaming.codec.bundle import Bundle, find_bundle
 from contextcodec.streaming.codec.engine import BATCH_ROWS, DecoderBank, EncoderBank
 from contextcodec.streaming.codec.framing import Framer
 from contextcodec.streaming.codec.stream import Decoder, Encoder
-from contextcodec.streaming.files.audio import read_audio
+from contextcodec.streaming.files.audio import load_audio
 
 _BATCHES = (1, 8, 32, 64, BATCH_ROWS)
 _WARM_UP_STEPS = 4
@@ -44,8 +44,7 @@ def measure_engine(model: str, bitrate: int | None, seconds: float) -> EngineRes
     bundle, each_s = find_bundle(model), seconds / (len(_BATCHES) + 1)
     encoder, decoder = Encoder(bitrate, model), Decoder(bitrate, model)
     bitrate = encoder.bitrate
-    with read_audio(SAMPLE) as pieces:
-        speech = np.concatenate(list(Framer(bundle.manifest).cut(pieces)))
+    speech = np.concatenate(list(Framer(bundle.manifest).cut([load_audio(SAMPLE)])))
 
     def one_stream(step: int) -> None:
         for frame in encoder.encode(speech[step % len(speech)]):

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
@@ -61,13 +61,9 @@ def server_process(model: str, command: Sequence[str] = COMMAND) -> Iterator[Ser
 
 
 def is_ready(url: str) -> bool:
-    connection = HTTPConnection(url.removeprefix("ws://"), timeout=_START_TIMEOUT_S)
-    with suppress(OSError):
-        try:
-            connection.request("GET", "/readyz")
-            return connection.getresponse().status == 200
-        finally:
-            connection.close()
+    with suppress(OSError), closing(HTTPConnection(url.removeprefix("ws://"), timeout=_START_TIMEOUT_S)) as connection:
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status == 200
     return False
 
 

@@ -40,7 +40,7 @@ class RoomLeg(Leg):
     def take(self, signal: Signal) -> None:
         if isinstance(signal, Dial):
             name = (signal.name or signal.caller or "Phone")[:MAX_NAME_LENGTH]
-            self._connection = Connection(self._invite, self._manifest, name, self._on_event)
+            self._connection = Connection(self._invite, self._manifest, name, self._on_event, mixer=None)
             self._task = self._spawn(self._run())
             self.tell(Ringing())
 
@@ -69,14 +69,11 @@ class RoomLeg(Leg):
     def _on_event(self, event: Event) -> None:
         if not isinstance(event, SessionError):
             self._seats.receive(event)
-        if isinstance(event, Joined | SessionError):
-            self._on_link(up=isinstance(event, Joined))
-
-    def _on_link(self, up: bool) -> None:
-        if up and self._giving_up:
-            self._giving_up.cancel()
-            self._giving_up = None
-        elif not up and not self._giving_up:
+        elif not self._giving_up:
             self._giving_up = asyncio.get_running_loop().call_later(_REJOIN_S, self.tell, signals.ROOM_DOWN)
-        if up and self.call and not self.call.answered:
-            self.tell(Answer())
+        if isinstance(event, Joined):
+            if self._giving_up:
+                self._giving_up.cancel()
+                self._giving_up = None
+            if self.call and not self.call.answered:
+                self.tell(Answer())

@@ -29,13 +29,10 @@ def locate(source: str, revision: str | None = None) -> Path:
 def describe(source: str) -> dict[str, str]:
     """For a manifest, so that the same file is found again."""
     path = locate(source)
+    if Path(source).is_dir():
+        return {"source": str(path.parent.resolve()), "sha256": _digest(path)}
     # The hub's cache keeps a file in a folder named for its commit.
-    place = (
-        {"source": str(path.parent.resolve())}
-        if Path(source).is_dir()
-        else {"source": source, "revision": path.parent.name}
-    )
-    return place | {"sha256": _digest(path)}
+    return {"source": source, "revision": path.parent.name, "sha256": _digest(path)}
 
 
 @functools.lru_cache(maxsize=4)

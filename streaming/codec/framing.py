@@ -69,11 +69,8 @@ class ByteFramer:
     def __init__(self, manifest: Manifest, sample_bytes: int, packet_frames: int = 1) -> None:
         self.samples = 0
         self.frame_bytes = sample_bytes * manifest.frame_samples
-        self._manifest, self._sample_bytes, self._packet_bytes = (
-            manifest,
-            sample_bytes,
-            packet_frames * self.frame_bytes,
-        )
+        self._manifest, self._sample_bytes = manifest, sample_bytes
+        self._packet_bytes = packet_frames * self.frame_bytes
         self._rest = b""
 
     def push(self, piece: bytes) -> bytes:

@@ -106,6 +106,12 @@ def read_audio(source: Path) -> Iterator[Iterator[Audio]]:
         yield _mono(second_pass, _survey(first_pass, name))
 
 
+def load_audio(source: Path) -> Audio:
+    """All that `read_audio` gives, for a recording that fits in memory."""
+    with read_audio(source) as pieces:
+        return np.concatenate(list(pieces))
+
+
 def is_audio(path: Path) -> bool:
     """Whether a file in a folder is meant as audio: its suffix says so, or its first two blocks can be decoded."""
     if path.suffix.lower() in AUDIO_SUFFIXES:
