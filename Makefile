@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-IN_REAL_TIME := tests/client/terminal tests/server/admission/test_token.py tests/server/monitoring/test_logs.py
-QUICK := tests/streaming tests/server tests/gateway tests/client tests/release/test_notes.py tests/test_docs.py $(IN_REAL_TIME:%=--ignore %)
+QUICK := tests/streaming tests/gateway/test_config.py tests/gateway/test_rtp.py tests/gateway/test_signalling.py \
+	tests/server/rooms/test_room.py tests/server/sessions tests/release/test_notes.py tests/test_docs.py
 
 .PHONY: demo test test-quick lint
 
