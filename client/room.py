@@ -20,8 +20,8 @@ from contextcodec.streaming.call.rejoin import rejoin_wait_s
 from contextcodec.streaming.call.talkspurts import Speech, from_voice, to_voice
 from contextcodec.streaming.codec.bundle import Manifest
 from contextcodec.streaming.codec.packing import Layout
+from contextcodec.streaming.limits import SEATS
 from contextcodec.streaming.protocol import (
-    SEATS,
     VERSION,
     Caller,
     Close,

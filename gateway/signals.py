@@ -5,7 +5,8 @@ from typing import Annotated, TypeAlias
 from pydantic import ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
-from contextcodec.streaming.protocol import MAX_NAME_LENGTH, SEATS
+from contextcodec.streaming.limits import SEATS
+from contextcodec.streaming.protocol import MAX_NAME_LENGTH
 
 KEYS = "0123456789*#ABCD"
 """In the order of their event codes: RFC 4733, section 3.2."""

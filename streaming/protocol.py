@@ -12,6 +12,7 @@ import numpy as np
 from contextcodec.streaming.arrays import Audio, from_pcm, to_pcm
 from contextcodec.streaming.codec.bundle import SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError, printable
+from contextcodec.streaming.limits import SEATS
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 65536
@@ -22,8 +23,6 @@ FRAME_NUMBERS = 1 << 12
 HEADER_BYTES = 2
 SAMPLES_HEADER = b"\x40\x00"
 MAX_MESSAGE_SAMPLES = (MAX_MESSAGE_BYTES - HEADER_BYTES) // 2
-SEATS = 8
-"""How many a room holds."""
 MAX_NAME_LENGTH = 40
 MAX_FIGURE = 0xFFFF
 _VOICE, _LEAD, _LAST = 0x60, 0x10, 0x08

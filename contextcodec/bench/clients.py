@@ -24,10 +24,10 @@ from contextcodec.streaming.codec.offline import encode_runs
 from contextcodec.streaming.codec.packing import Layout
 from contextcodec.streaming.files.audio import load_audio
 from contextcodec.streaming.files.ffmpeg import resample
+from contextcodec.streaming.limits import SEATS
 from contextcodec.streaming.protocol import (
     FRAME_NUMBERS,
     SAMPLES_HEADER,
-    SEATS,
     VERSION,
     Close,
     Control,

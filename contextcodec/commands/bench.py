@@ -9,7 +9,7 @@ import typer
 
 from contextcodec.commands.options import Bitrate, Json, Model
 from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, SAMPLE_RATE
-from contextcodec.streaming.protocol import SEATS
+from contextcodec.streaming.limits import SEATS
 
 if TYPE_CHECKING:
     from contextcodec.bench.search import ServerTrial

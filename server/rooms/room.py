@@ -9,7 +9,8 @@ from contextcodec.server.monitoring.call_stats import CallStats
 from contextcodec.streaming.call.profiles import Profile
 from contextcodec.streaming.call.talkspurts import Packer, Speech, to_voice
 from contextcodec.streaming.codec.packing import Layout
-from contextcodec.streaming.protocol import SEATS, Caller, Close, Control, Left, SessionError, serialise
+from contextcodec.streaming.limits import SEATS
+from contextcodec.streaming.protocol import Caller, Close, Control, Left, SessionError, serialise
 
 MAX_WAITING_PACKETS = 64
 BEHIND_S = 6

@@ -12,7 +12,8 @@ from contextcodec.streaming.call.seats import Seats
 from contextcodec.streaming.call.talkspurts import Speech
 from contextcodec.streaming.codec.bundle import Bundle
 from contextcodec.streaming.codec.engine import DecoderBank
-from contextcodec.streaming.protocol import SEATS, Caller
+from contextcodec.streaming.limits import SEATS
+from contextcodec.streaming.protocol import Caller
 
 _COUNTS = ("played", "concealed", "late", "shed")
 _FAREWELL_TICKS, _MAX_LEAVING = 3 * SECOND, 8

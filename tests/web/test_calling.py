@@ -17,7 +17,8 @@ from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.codec.bundle import find_bundle
-from contextcodec.streaming.protocol import SEATS, VERSION, Join, Voice, parse, serialise
+from contextcodec.streaming.limits import SEATS
+from contextcodec.streaming.protocol import VERSION, Join, Voice, parse, serialise
 from tests.replicas import replicas
 from tests.support import COMMAND, INTELLIGIBLE, RATE, SECRET, TOKEN, best_stoi, metric, needs, read, serving
 from tests.web import page

@@ -8,7 +8,8 @@ from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.call.mixer import Mixer
 from contextcodec.streaming.call.sender import Sender
 from contextcodec.streaming.codec.engine import DecoderBank
-from contextcodec.streaming.protocol import SEATS, VERSION, Caller, Close, Joined, Left, SessionError
+from contextcodec.streaming.limits import SEATS
+from contextcodec.streaming.protocol import VERSION, Caller, Close, Joined, Left, SessionError
 from tests.support import FRAME
 
 

@@ -1,0 +1,4 @@
+"""Limits that the command line states in its help, for which it does not load numpy."""
+
+SEATS = 8
+"""How many a room holds."""
