@@ -55,6 +55,10 @@ class Server:
         self.port: int = self._socket.getsockname()[1]
         self.url = f"ws://{host}:{self.port}"
 
+    @property
+    def started(self) -> bool:
+        return self._uvicorn.started
+
     def run(self) -> None:
         """Serve until `stop`, or in the main thread until SIGINT or SIGTERM."""
         with self._socket:
@@ -88,5 +92,8 @@ def background_server(settings: Settings) -> Iterator[str]:
     try:
         yield server.url
     finally:
+        # An older uvicorn that is stopped while it starts skips its shutdown, and logs a traceback.
+        while thread.is_alive() and not server.started:
+            thread.join(0.01)
         server.stop()
         thread.join()
