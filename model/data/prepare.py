@@ -29,7 +29,7 @@ from contextcodec.model.data.shards import (
 )
 from contextcodec.streaming.arrays import Audio, from_pcm, to_pcm
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.files.audio import read_audio
+from contextcodec.streaming.files.audio import load_audio
 from contextcodec.streaming.storage import exit_on_signals
 
 MARGIN_HOPS = 15  # of silence kept at each end of a clip
@@ -144,8 +144,7 @@ def _prepare_noise(source: Path, target: Path) -> None:
 def read_speech(path: Path) -> Audio | None:
     """Levelled mono audio in whole hops, or None, with a message, for a file that is of no use."""
     try:
-        with read_audio(path) as pieces:
-            audio = np.concatenate(list(pieces))
+        audio = load_audio(path)
     except CodecError as error:
         tqdm.write(f"skipped: {error}")
         return None
