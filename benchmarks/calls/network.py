@@ -6,8 +6,10 @@ its record of the packets is the capture.
 
 import fcntl
 import os
+import random
 import secrets
 import select
+import socket
 import struct
 import subprocess
 import threading
@@ -18,24 +20,33 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-HUB, FAR = "10.77.0.1", "10.77.0.2"
+HUB, FAR, MOVED = "10.77.0.1", "10.77.0.2", "10.77.0.3"
 UP, DOWN = 0, 1
 _TUNSETIFF, _IFF_TUN_NO_PI = 0x400454CA, 0x1001
+_PROTOCOL_BYTE = 9
 _QUEUE_S = 8
 """The modem's buffer. Packets beyond it are lost."""
 
 
 class Wire:
-    """Each direction is a queue that drains at the bit rate, and then a fixed delay."""
+    """Each direction is a queue that drains at the bit rate, and then a fixed delay. A lost packet takes its turn."""
 
     def __init__(self, far: int, hub: int) -> None:
         self.capture: list[tuple[float, int, int]] = []
         """The `time.monotonic()`, direction and size of each IP packet that was offered to the link."""
         self._ends, self._free_at, self._running = (far, hub), [0.0, 0.0], True
+        self.blocks_udp = False
+        self._random, self._lost, self._faded_until = random.Random(), [False, False], 0.0
         self.shape(None, 0)
 
-    def shape(self, bits_a_second: float | None, round_trip_s: float) -> None:
+    def shape(self, bits_a_second: float | None, round_trip_s: float, loss: float = 0, burst: float = 0) -> None:
+        """`loss` is a share of the packets. With `burst`, the mean length of a run of losses, it is Gilbert's model."""
         self._byte_s, self._delay_s = 8 / bits_a_second if bits_a_second else 0, round_trip_s / 2
+        self._loss_after = (loss / (1 - loss) / burst, 1 - 1 / burst) if burst else (loss, loss)
+
+    def fade(self, seconds: float) -> None:
+        """Lose all packets, as when a satellite is out of sight."""
+        self._faded_until = time.monotonic() + seconds
 
     def stall(self, seconds: float) -> None:
         """Hold all packets, as a radio link does while it retransmits."""
@@ -52,9 +63,12 @@ class Wire:
             for end in select.select(self._ends, [], [], max(wait, 0))[0]:
                 packet, now, way = os.read(end, 2048), time.monotonic(), self._ends.index(end)
                 self.capture.append((now, way, len(packet)))
-                if self._free_at[way] - now < _QUEUE_S:
+                blocked = self.blocks_udp and packet[_PROTOCOL_BYTE] == socket.IPPROTO_UDP
+                if self._free_at[way] - now < _QUEUE_S and now >= self._faded_until and not blocked:
                     self._free_at[way] = max(self._free_at[way], now) + len(packet) * self._byte_s
-                    flying[way].append((self._free_at[way] + self._delay_s, packet))
+                    self._lost[way] = self._random.random() < self._loss_after[self._lost[way]]
+                    if not self._lost[way]:
+                        flying[way].append((self._free_at[way] + self._delay_s, packet))
             for way, queue in enumerate(flying):
                 while queue and queue[0][0] <= time.monotonic():
                     os.write(self._ends[1 - way], queue.popleft()[1])
@@ -70,6 +84,13 @@ class Hosts:
     far: list[str]
     """The same for the host at the link's other end."""
     wire: Wire
+
+    def readdress(self) -> None:
+        """Give the far host another address, as a modem does that dials again. Its TCP connections die unannounced."""
+        far, hub = self.far[-1], self.hub[-1]  # Each device has its namespace's name.
+        _ip("-n", far, "address", "delete", FAR, "peer", HUB, "dev", far)
+        _ip("-n", far, "address", "add", MOVED, "peer", HUB, "dev", far)
+        _ip("-n", hub, "route", "add", MOVED, "dev", hub)
 
 
 def _ip(*arguments: str) -> None:
@@ -90,6 +111,7 @@ def hosts() -> Iterator[Hosts]:
             fcntl.ioctl(ends[-1], _TUNSETIFF, struct.pack("16sH22x", name.encode(), _IFF_TUN_NO_PI))
             _ip("link", "set", name, "netns", name)
             _ip("-n", name, "address", "add", address, "peer", peer, "dev", name)
+            _ip("-n", name, "link", "set", name, "addrgenmode", "none")  # IPv6 would look for routers on the link.
             for device in (name, "lo"):
                 _ip("-n", name, "link", "set", device, "up")
             prefixes.append(["ip", "netns", "exec", name])

@@ -22,6 +22,8 @@ class Speech:
     """They precede a talkspurt's first word in its block. The decoder needs them, but they are late by design."""
     last: bool = False
     """They end a talkspurt, so what follows is silence and not loss."""
+    repaired: bool = False
+    """Their packet was lost on some leg of the way, and they came as repeats in a later one."""
 
 
 def to_voice(speech: Speech, seat: int, layout: Layout) -> Voice:
@@ -76,4 +78,4 @@ def join(earlier: Speech, later: Speech) -> Speech | None:
         or len(frames) > MAX_PACKET_FRAMES
     ):
         return None
-    return Speech(earlier.first, later.bitrate, frames, later.lead, later.last)
+    return Speech(earlier.first, later.bitrate, frames, later.lead, later.last, later.repaired)
