@@ -25,6 +25,9 @@ SAMPLES_HEADER = b"\x40\x00"
 MAX_MESSAGE_SAMPLES = (MAX_MESSAGE_BYTES - HEADER_BYTES) // 2
 MAX_NAME_LENGTH = 40
 MAX_FIGURE = 0xFFFF
+ACK_BYTES = 52
+"""The headers of IPv4, and of TCP with timestamps."""
+TLS_RECORD_BYTES = 22  # RFC 8446, section 5.2: five of header, one of type and sixteen of tag.
 _VOICE, _LEAD, _LAST = 0x60, 0x10, 0x08
 _MAX_REASON_BYTES = 123  # RFC 6455, section 5.5: a control frame holds 125 bytes, two of them the code.
 
@@ -246,7 +249,7 @@ def frames_ahead(number: int, expected: int) -> int:
 def wire_bytes(size: int, *, from_client: bool) -> int:
     """A message's size over IPv4, TCP with timestamps and WebSocket, without TLS or acknowledgements."""
     frame = size + (2 if size < 126 else 4 if size < 65536 else 10) + (4 if from_client else 0)
-    return frame + 52 * -(-frame // 1448)
+    return frame + ACK_BYTES * -(-frame // 1448)
 
 
 def payload_bytes(data: bytes) -> int:

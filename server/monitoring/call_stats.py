@@ -69,6 +69,11 @@ class CallStats:
     throttles: int = 0
     """Times that its socket went unread, since it sent too many messages."""
 
+    carrier: str = "websocket"
+    """What brings its speech now: this, `srtp` or `webtransport`."""
+    link_loss: float | None = None
+    """The recent share of datagrams lost, before repair, in the worse direction. The WebSocket hides it."""
+
     reported: float | None = None
     """When its last ping came."""
     round_trips_ms: deque[int] = field(default_factory=lambda: deque(maxlen=30))

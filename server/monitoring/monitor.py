@@ -10,6 +10,7 @@ import numpy as np
 
 from contextcodec.server.monitoring.call_stats import CallStats, Counts, Kind
 from contextcodec.server.monitoring.latency import DEADLINE_S, Histogram, Stage
+from contextcodec.streaming.datagrams.format import DROPS
 from contextcodec.streaming.protocol import Close, Report
 
 _PULSE_S, _PULSES_A_FOLD = 0.02, 50
@@ -31,6 +32,7 @@ class Monitor:
         """If one of them ends, the process is not healthy."""
         self.calls: set[CallStats] = set()
         self.closes = Counter({reason.name.lower(): 0 for reason in Close} | {"moved": 0})
+        self.datagram_drops = Counter(dict.fromkeys(DROPS, 0))
         self.delays = {stage: Histogram() for stage in Stage}
         self.steps = self.frames_encoded = self.frames_decoded = self.frames_live = self.frames_overdue = 0
         self._steps: deque[tuple[float, float, Sequence[float]]] = deque(maxlen=_MAX_STEPS)
@@ -48,6 +50,10 @@ class Monitor:
         self.closes[reason] += 1
         self._past = _total([self._past, record.counts()])
         return admitted
+
+    def drop(self, reason: str) -> None:
+        """A datagram was dropped. `reason` comes from a fixed set."""
+        self.datagram_drops[reason] += 1
 
     def step(self, started: float, ended: float, arrivals: Sequence[float], encoded: int = 0, decoded: int = 0) -> None:
         """One step of the engine. Times are `time.perf_counter`'s.

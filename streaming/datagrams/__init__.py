@@ -1,0 +1,1 @@
+"""Speech in datagrams: one format and one piece of logic for UDP, WebTransport and the trunk."""
