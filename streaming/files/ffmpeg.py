@@ -123,7 +123,7 @@ def _frames(file: IO[bytes], name: str, kind: str | None, options: dict[str, str
     position, problem = reader.tell(), "is not audio in a known format"
     reader.seek(0)
     try:
-        with av.open(reader, "r", kind, container_options=options, metadata_errors="ignore") as container:
+        with av.open(reader, "r", kind, container_options=options) as container:
             stream = cast(av.AudioStream | None, container.streams.best("audio"))
             if not container.streams.audio:
                 raise CodecError(f"{name} holds no audio")
