@@ -18,7 +18,8 @@ from aioquic.quic.packet import (
     push_ack_frame,
     push_quic_transport_parameters,
 )
-from aioquic.quic.packet_builder import QuicSentPacket
+from aioquic.quic.packet_builder import QuicDeliveryState, QuicPacketBuilder, QuicSentPacket
+from aioquic.quic.recovery import QuicPacketSpace
 
 from contextcodec.server.transport.certificates import Identity
 
@@ -35,6 +36,8 @@ _IDLE_S = 120
 _MAX_ACK_BYTES = 48
 _NUMBER_BYTES, _TAG_BYTES = 2, 16
 _WT_MAX_SESSIONS = 0x14E9CD29
+_MIN_ACK_DELAY, _ACK_FREQUENCY, _PACKETS_AN_ACK = 0xFF02DE1A, 0xAF, 20
+"""The parameter and the frame of draft-ietf-quic-ack-frequency-00, which Firefox speaks."""
 
 
 class Http3(H3Connection):
@@ -60,6 +63,7 @@ class SpeechQuic(QuicConnection):
         super().__init__(configuration=configuration, original_destination_connection_id=original_id)
         self.authentic = 0
         """How many packets were new and passed their tag."""
+        self._must_ask_delay = False
         self._crypto_retransmitted = True  # Or a browser's early repeats of its hello would be taken for a loss.
         for limit, streams in ((self._local_max_streams_bidi, 1), (self._local_max_streams_uni, 3)):
             limit.value = limit.sent = streams  # The request; HTTP/3's control stream and QPACK's two.
@@ -76,7 +80,13 @@ class SpeechQuic(QuicConnection):
         return self._ack_delay == ACK_DELAY_S and path.is_validated and not path.remote_challenges
 
     def delay_acks(self) -> None:
+        """Delay ours, and ask the browser to delay its own if it can."""
         self._ack_delay = ACK_DELAY_S
+        parameters = Buffer(data=dict(self.tls.received_extensions or ())[tls.ExtensionType.QUIC_TRANSPORT_PARAMETERS])
+        while not parameters.eof():
+            if parameters.pull_uint_var() == _MIN_ACK_DELAY:
+                self._must_ask_delay, self._loss.max_ack_delay = True, ACK_DELAY_S
+            parameters.pull_bytes(parameters.pull_uint_var())
 
     def seal(self, datagram: bytes, now: float) -> bytes | None:
         """The packet for one datagram, with any acknowledgement that is owed. None if the address has yet to answer.
@@ -122,6 +132,17 @@ class SpeechQuic(QuicConnection):
         super()._initialize(peer_cid)
         # Without ML-KEM's 1088 bytes, the server's whole handshake is one packet.
         self.tls._supported_groups = [tls.Group.X25519, tls.Group.SECP256R1]
+
+    def _write_connection_limits(self, builder: QuicPacketBuilder, space: QuicPacketSpace) -> None:
+        super()._write_connection_limits(builder, space)
+        if self._must_ask_delay:
+            frame = builder.start_frame(_ACK_FREQUENCY, capacity=16, handler=self._on_delay_asked)
+            for field in (0, _PACKETS_AN_ACK, round(1e6 * ACK_DELAY_S), 1):  # The last: not even a gap is urgent.
+                frame.push_uint_var(field)
+            self._must_ask_delay = False
+
+    def _on_delay_asked(self, delivery: QuicDeliveryState) -> None:
+        self._must_ask_delay = delivery == QuicDeliveryState.LOST
 
     def _send_probe(self, probes: int) -> None:
         super()._send_probe(1)

@@ -40,6 +40,10 @@ _REOPEN_S = 5
 logging.getLogger("quic").setLevel(logging.ERROR)  # It warns of every stranger's mistake.
 
 
+class _Transport(asyncio.DatagramTransport, asyncio.WriteTransport):
+    """What asyncio and uvloop both give."""
+
+
 def _ip_bytes(address: NetworkAddress) -> int:
     return _IPV4_BYTES if "." in address[0] else _IPV6_BYTES
 
@@ -84,7 +88,7 @@ class WebTransportPort(asyncio.DatagramProtocol):
         self._certificates, self._budget = Certificates(time.time()), HandshakeBudget()
         self._peers: dict[bytes, WebTransportPeer] = {}
         self._connections: dict[bytes, _Connection] = {}
-        self._transport: asyncio.DatagramTransport | None = None
+        self._transport: _Transport | None = None
 
     async def start(self) -> None:
         await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=self._udp)
@@ -102,7 +106,7 @@ class WebTransportPort(asyncio.DatagramProtocol):
         return peer
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.DatagramTransport, transport)
+        self._transport = cast(_Transport, transport)
 
     def datagram_received(self, data: bytes, address: NetworkAddress) -> None:
         if len(data) < _SHORTEST_PACKET:
