@@ -16,9 +16,9 @@ from contextcodec.client.terminal.devices import Microphone, NoDeviceError, Spea
 from contextcodec.client.terminal.keys import has_keys, read_keys
 from contextcodec.client.terminal.loopback import replay
 from contextcodec.streaming.arrays import Audio
-from contextcodec.streaming.call.jitter import TICK_MS
 from contextcodec.streaming.call.playout import TICK_SAMPLES
 from contextcodec.streaming.call.profiles import PROFILES
+from contextcodec.streaming.call.transit import TICK_MS
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.files.audio import read_audio, write_wav
 from contextcodec.streaming.files.folders import Task, check_targets

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from contextcodec.streaming.arrays import Audio
-from contextcodec.streaming.call.jitter import SECOND
 from contextcodec.streaming.call.playout import TICK_SAMPLES, Playout, soft_clip
 from contextcodec.streaming.call.seats import Seats
 from contextcodec.streaming.call.talkspurts import Speech
+from contextcodec.streaming.call.transit import SECOND
 from contextcodec.streaming.codec.bundle import Bundle
 from contextcodec.streaming.codec.engine import DecoderBank
 from contextcodec.streaming.limits import SEATS
 from contextcodec.streaming.protocol import Caller
 
-_COUNTS = ("played", "concealed", "late", "shed")
+_COUNTS = ("played", "trimmed", "concealed", "late", "shed")
 _FAREWELL_TICKS, _MAX_LEAVING = 3 * SECOND, 8
 """A talker who has left is played for this long, and then until nothing is buffered. Of too many, the first goes."""
 MIXER_ROWS = 2 * (SEATS + _MAX_LEAVING)
@@ -27,7 +27,6 @@ class Mixer:
         """With a bundle, it has a decoder to itself. Mixers that share a bank are for `tick_all`."""
         self.seats = Seats(self)
         """Give it a room's messages. A listener who gets only speech calls `push` and `vacate` instead."""
-        self._batched = isinstance(decoder, DecoderBank)
         self._bank = decoder if isinstance(decoder, DecoderBank) else DecoderBank(decoder, MIXER_ROWS)
         self._seated: dict[int, Playout] = {}
         self._leaving: dict[Playout, int] = {}  # Each with the ticks since it left.
@@ -57,7 +56,7 @@ class Mixer:
 
     def push(self, seat: int, speech: Speech) -> None:
         if seat not in self._seated:
-            self._seated[seat] = Playout(self._bank, self._batched)
+            self._seated[seat] = Playout(self._bank)
             self._playouts.append(self._seated[seat])
         self._seated[seat].buffer.push(speech)
 
@@ -81,7 +80,7 @@ class Mixer:
 
     @staticmethod
     def tick_all(mixers: Sequence["Mixer"]) -> tuple[Audio, int]:
-        """The next 10 ms [mixers, samples] of mixers on one bank, and the count of frames decoded in batches."""
+        """The next 10 ms [mixers, samples] of mixers on one bank, and the count of frames decoded."""
         sounds, decoded = Playout.tick_all([playout for mixer in mixers for playout in mixer._playouts])
         voices, audio = iter(sounds), np.zeros((len(mixers), TICK_SAMPLES), np.float32)
         for at, mixer in enumerate(mixers):
@@ -100,8 +99,8 @@ class Mixer:
     def _close(self, playout: Playout) -> None:
         self._playouts.remove(playout)
         self._leaving.pop(playout, None)
-        self._past += _counts(playout)
         playout.close()
+        self._past += _counts(playout)
 
 
 def _counts(playout: Playout) -> Counter[str]:

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from contextcodec.streaming.arrays import NO_AUDIO, Audio, level_dbfs
-from contextcodec.streaming.call.jitter import TICK_MS, JitterBuffer, Output
+from contextcodec.streaming.call.accelerate import accelerate
+from contextcodec.streaming.call.jitter import JitterBuffer, Output
+from contextcodec.streaming.call.transit import FRAME_TICKS, TICK_MS
 from contextcodec.streaming.codec.bundle import SAMPLE_RATE
 from contextcodec.streaming.codec.engine import DecoderBank
 from contextcodec.streaming.codec.packing import LOST
@@ -53,20 +55,21 @@ class ComfortNoise:
 class Playout:
     """One talker. It takes two rows of `bank`: the decoder's state, and the copy on which it guesses.
 
-    If `batched`, its frames wait to be decoded with those of the bank's other talkers, at the end of the tick.
+    Its frames wait to be decoded with those of the bank's other talkers, at the end of the tick.
     """
 
-    def __init__(self, bank: DecoderBank, batched: bool) -> None:
+    def __init__(self, bank: DecoderBank) -> None:
         self.buffer = JitterBuffer(self._decode)
-        self._bank, self._batched, self._noise = bank, batched, ComfortNoise()
+        self._bank, self._noise = bank, ComfortNoise()
         self._wanted: deque[tuple[int, int | None]] = deque()
         self._row, self._spare = (bank.open(bank.layout.bitrates[-1]) for _ in range(2))
-        self._frame: Audio = np.zeros(TICK_SAMPLES, np.float32)
-        self._output = self._frame
+        self._frame = self._ahead = NO_AUDIO  # The sound that was decoded last, and the sound that is yet to be played.
+        self._output: Audio = np.zeros(TICK_SAMPLES, np.float32)
         self._peak_dbfs = -100.0
         self._decoded = 0  # In this tick.
+        self._ticks_left = 0  # Of the frame that is playing.
         self._number = -1
-        self._guessing = self._in_noise = self._seam = self._in_pause = False
+        self._guessing = self._in_noise = self._seam = False
 
     @property
     def drained(self) -> bool:
@@ -74,12 +77,13 @@ class Playout:
         return self._in_noise and self.buffer.drained
 
     def close(self) -> None:
+        self.buffer.close()
         self._bank.close(self._row)
         self._bank.close(self._spare)
 
     @staticmethod
     def tick_all(playouts: Sequence["Playout"]) -> tuple[list[Audio], int]:
-        """The next 10 ms of each talker of one bank, and the count of frames decoded in batches."""
+        """The next 10 ms of each talker of one bank, and the count of frames decoded."""
         kinds = [playout.buffer.tick() for playout in playouts]
         decoded = Playout._decode_wanted(playouts)
         return list(map(Playout._render, playouts, kinds)), decoded
@@ -87,22 +91,30 @@ class Playout:
     def _render(self, kind: Output) -> Audio:
         """The sound of the buffer's last tick, once the frames that it asked for have been accepted."""
         noise = kind is Output.NOISE
+        seam = noise != self._in_noise
         if noise:
             output = self._noise.tick()
         else:
-            output, self._frame = self._frame[:TICK_SAMPLES].copy(), self._frame[TICK_SAMPLES:]
-        if noise != self._in_noise or (not noise and (self._seam or self._decoded > 1)):
+            if kind is not Output.MORE:
+                seam = seam or self._seam or self._decoded > 1 or self._ticks_left > 0
+                self._begin(kind is Output.QUICK, seam)
+            output, self._ahead = self._ahead[:TICK_SAMPLES].copy(), self._ahead[TICK_SAMPLES:]
+            self._ticks_left -= 1
+        if seam:
             # The last samples, backwards, carry on from the last value. Fading from them leaves no click.
             output[: len(_FADE)] = _FADE * output[: len(_FADE)] + (1 - _FADE) * self._output[::-1][: len(_FADE)]
         self._output, self._in_noise, self._decoded, self._seam = output, noise, 0, False
         return output
 
-    def _decode(self, number: int, frame: int | None) -> bool:
-        """A frame that waits for its batch is taken for a pause if it directly follows one."""
+    def _begin(self, quick: bool, seam: bool) -> None:
+        """Start on the last frame, after any samples that a quick frame left over, if it follows on from them."""
+        self._ahead = self._frame if seam or not len(self._ahead) else np.concatenate([self._ahead, self._frame])
+        self._ticks_left = FRAME_TICKS - quick
+        if quick:
+            self._ahead = accelerate(self._ahead, self._ticks_left * TICK_SAMPLES)
+
+    def _decode(self, number: int, frame: int | None) -> None:
         self._wanted.append((number, frame))
-        if not self._batched:
-            self._decode_wanted([self])
-        return self._in_pause and len(self._wanted) <= 1
 
     @staticmethod
     def _decode_wanted(playouts: Sequence["Playout"]) -> int:
@@ -131,7 +143,8 @@ class Playout:
         if frame not in (None, LOST):
             self._noise.learn(self._frame)
             self._peak_dbfs = max(level, self._peak_dbfs - _PEAK_FALL_DB)
-        self._in_pause = level < self._peak_dbfs - _PAUSE_BELOW_DB
+        if frame is not None:
+            self.buffer.in_pause = level < self._peak_dbfs - _PAUSE_BELOW_DB
 
 
 def soft_clip(audio: Audio) -> Audio:

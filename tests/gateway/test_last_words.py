@@ -89,7 +89,7 @@ def test_a_phone_reaches_a_room_with_nothing_concealed(bundle, packet_ms, far, w
     room.run(2)
     room.world.a.request("BYE")
     room.run(1.5)
-    assert set(room.listener.counts) == {"played"}
+    assert set(room.listener.counts) <= {"played", "trimmed"}
     assert room.listener.counts["played"] >= 50
 
 
