@@ -27,7 +27,7 @@ def accelerate(audio: Audio, length: int) -> Audio:
         matches = 2 * products / (energies[at] + energies[at + shortest : at + surplus + 1] + 1e-9)
         if matches[index := int(matches.argmax())] > best:
             best, start, cut = matches[index], at, shortest + index
-    if best < _GOOD_MATCH and surplus <= MAX_CARRY:
+    if surplus <= MAX_CARRY and (best < _GOOD_MATCH or cut == surplus):  # The longest cut may be short of a period.
         return audio
     blend = (1 - _RAMP) * audio[start : start + _OVERLAP] + _RAMP * audio[start + cut : start + cut + _OVERLAP]
     return np.concatenate([audio[:start], blend, audio[start + cut + _OVERLAP :]])

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import msgpack
 import numpy as np
 
+from contextcodec.streaming.call.accelerate import accelerate
 from contextcodec.streaming.call.dtx import Detector, Suppressor
 from contextcodec.streaming.call.jitter import JitterBuffer
 from contextcodec.streaming.call.mixer import Mixer
@@ -32,7 +33,10 @@ SYMBOL_BITS = [
 
 
 def _plain(speech):
-    return {**dataclasses.asdict(speech), "frames": list(speech.frames)}
+    """A packet as its sender makes it, so without `repaired`."""
+    fields = {**dataclasses.asdict(speech), "frames": list(speech.frames)}
+    del fields["repaired"]
+    return fields
 
 
 def _speech(fields):
@@ -70,15 +74,23 @@ def run_jitter(given):
 
     def decode(number, frame):
         decoded.append([len(output), number, frame])
-        return frame not in (None, LOST) and frame % 2 == 1
+        if frame is not None:
+            buffer.in_pause = frame != LOST and frame % 2 == 1
 
     buffer = JitterBuffer(decode)
     for tick in range(given["ticks"]):
         while arrivals and arrivals[0][0] <= tick:
             buffer.push(_speech(arrivals.pop(0)[1]))
         output += buffer.tick().value[0]
-    counts = {name: getattr(buffer, name) for name in ("played", "concealed", "late", "shed", "delay_ms")}
+    buffer.close()
+    counts = {name: getattr(buffer, name) for name in ("played", "trimmed", "concealed", "late", "shed", "delay_ms")}
     return {"output": output, "decoded": decoded, **counts}
+
+
+def run_accelerating(given):
+    """Whole-numbered samples, to the length of what is left and every eighth sample of it."""
+    quick = accelerate(np.array(given["samples"], np.float32), given["length"])
+    return [len(quick), *(int(sample + 1000.5) - 1000 for sample in quick[::8].tolist())]
 
 
 def run_profiles(given):
@@ -101,7 +113,6 @@ class _Decoders(DecoderBank):
 def run_mixing(given):
     """A room's messages, each given just before its tick, to each tick's last sample in hundredths."""
     mixer, messages, heard = Mixer(_Decoders()), list(given["messages"]), []
-    mixer._batched = False  # As in the terminal and the page. A batch guesses which frames are pauses.
     for tick in range(given["ticks"]):
         while messages and messages[0][0] <= tick:
             fields = dict(messages.pop(0)[1])
@@ -111,7 +122,7 @@ def run_mixing(given):
             else:
                 mixer.seats.receive(parse(msgpack.packb(fields)))
         heard.append(round(100 * float(mixer.tick()[-1])))
-    return {"heard": heard, "seats": sorted(mixer.callers), "played": mixer.counts["played"]}
+    return {"heard": heard, "seats": sorted(mixer.callers), "counts": dict(mixer.counts)}
 
 
 def run_rejoining(given):
@@ -119,7 +130,7 @@ def run_rejoining(given):
     return [rejoin_wait_s(*failure) for failure in given]
 
 
-RUNNERS = {"mixing": run_mixing, "rejoining": run_rejoining}
+RUNNERS = {"mixing": run_mixing, "rejoining": run_rejoining, "accelerating": run_accelerating}
 RUNNERS |= {"voice": run_voice, "sending": run_sending, "jitter": run_jitter, "profiles": run_profiles}
 
 
@@ -144,14 +155,18 @@ def _sending_cases(chance):
         yield f"{size} a packet over {background} dBFS", {"size": size, "levels": levels, "bitrates": bitrates}
 
 
-def _arrivals(frames, size, talks, delay, start=0, pause=lambda number: number % 25 >= 20):
-    suppressor, packer, arrivals, latest = Suppressor(), Packer(), [], 0
+def _arrivals(frames, size, talks, delay, start=0, pause=lambda number: number % 25 >= 20, repeats=0):
+    suppressor, packer, arrivals, latest, lost = Suppressor(), Packer(), [], 0, []
     for at in range(frames):
-        for run in suppressor.push(start + at, 1000, 2 * at + pause(at), talks(at)):
-            for packet in packer.push(run, size):
-                if (ticks := delay(at)) is not None:
+        for run in suppressor.push(start + at, 1000, 2 * (start + at) + pause(at), talks(at)):
+            for packet in packer.push(run, size(at) if callable(size) else size):
+                fields = {**_plain(packet), "first": packet.first % 4096}
+                if (ticks := delay(at)) is None:
+                    lost.append({**fields, "repaired": True})
+                else:
                     latest = max(latest, 4 * at + ticks)
-                    arrivals.append([latest, {**_plain(packet), "first": packet.first % 4096}])
+                    arrivals += [[latest, each] for each in (*lost[max(len(lost) - repeats, 0) :], fields)]
+                    lost = []
     return {"ticks": 4 * frames + 100, "arrivals": arrivals}
 
 
@@ -199,6 +214,31 @@ def _jitter_cases(chance):
     swapped = _arrivals(40, 1, always, lambda at: 3)
     swapped["arrivals"].insert(30, swapped["arrivals"].pop(15))
     yield "a packet that is overtaken", swapped
+    for size in (1, 4):
+        given = _arrivals(240, size, spurts, lambda at: 3)
+        copies = [[tick + chance.randrange(12 * size), packet] for tick, packet in 2 * given["arrivals"]]
+        yield f"any order, {size} a packet", {**given, "arrivals": sorted(copies, key=lambda arrival: arrival[0])}
+    resent = _arrivals(220, 4, always, lambda at: 3, start=4000)
+    resent["arrivals"][45:45] = [[resent["arrivals"][45][0], packet] for _, packet in resent["arrivals"][8:45]]
+    yield "six seconds are resent across the wrap", resent
+    for size, repeats in ((2, 1), (4, 3), (10, 1)):
+        lossy = _arrivals(400, size, spurts, lambda at: None if chance.random() < 0.3 else 9, repeats=repeats)
+        yield f"{repeats} repeats of {size} frames", lossy
+    yield "a first packet is repaired", _arrivals(40, 4, always, lambda at: None if at < 4 else 3, repeats=1)
+    yield "loss that ends", _arrivals(520, 1, always, lambda at: None if at in (20, 40, 41) else 3, repeats=2)
+    yield "packets that get shorter", _arrivals(200, lambda at: 10 if at < 50 else 2, spurts, lambda at: 3)
+    yield "lost ends of talkspurts", _arrivals(200, 2, spurts, lambda at: None if at % 57 in (3, 38, 39, 40) else 3)
+    yield "a fade", _arrivals(360, 4, always, lambda at: None if 30 < at < 320 else 3)
+    late_end = _arrivals(340, 4, lambda at: at < 20 or at > 300, lambda at: None if at == 27 else 3, repeats=1)
+    yield "a repair that waited for the next talkspurt", late_end
+
+
+def _accelerating_cases(chance):
+    for period, noise in ((57, 20), (131, 20), (211, 20), (90, 900)):
+        for carry in (0, 100, 240):
+            samples = [at % period * 400 // period - 200 + chance.randrange(noise) for at in range(640 + carry)]
+            yield f"a period of {period} in noise of {noise}, {carry} over", {"samples": samples, "length": 480}
+    yield "silence", {"samples": [0] * 880, "length": 480}
 
 
 def _profile_cases(_chance):
@@ -249,7 +289,7 @@ def _rejoining_cases(_chance):
 
 def main():
     makers = {"voice": _voice_cases, "sending": _sending_cases, "jitter": _jitter_cases, "profiles": _profile_cases}
-    makers |= {"mixing": _mixing_cases, "rejoining": _rejoining_cases}
+    makers |= {"mixing": _mixing_cases, "rejoining": _rejoining_cases, "accelerating": _accelerating_cases}
     for kind, make in makers.items():
         cases = [
             {"name": name, "input": given, "expected": RUNNERS[kind](given)} for name, given in make(random.Random(1))

@@ -120,6 +120,19 @@ test("after a talkspurt comes noise at the level of its quietest frame", async (
   assert.ok(Math.abs(levelDbfs(sound.slice(-16000)) - levelDbfs(sine(4000, 16000, 640)) - 20 * Math.log10(0.004)) < 1);
 });
 
+test("a voice that is late is played faster at its own pitch, with no clicks", async () => {
+  const voice = sine(130, 16000, 640 * 100);
+  const playout = new Playout({ decode: async (number) => voice.slice(640 * number, 640 * (number + 1)) });
+  for (let first = 0; first < 100; first++) playout.buffer.push({ first, frames: [first], last: first === 99 });
+  const sound = [];
+  for (let tick = 0; tick < 240; tick++) sound.push(...(await playout.tick()));
+  assert.equal(playout.buffer.played, 80);
+  const steps = (samples) => samples.slice(TICK_SAMPLES + 1).map((sample, at) => sample - samples[TICK_SAMPLES + at]);
+  assert.ok(Math.max(...steps(sound).map(Math.abs)) < 1.02 * Math.max(...steps(voice)));
+  const cycles = sound.filter((sample, at) => sample > 0 && sound[at - 1] <= 0).length;
+  assert.ok(Math.abs(cycles - 130 * 2.4) <= 2);
+});
+
 test("the mix adds quiet voices exactly, and never clips loud ones", () => {
   const voice = sine(500, 16000, TICK_SAMPLES);
   assert.deepEqual(mix([voice]), voice);

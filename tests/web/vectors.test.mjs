@@ -4,11 +4,12 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
+import { accelerate } from "../../client/web/core/accelerate.js";
 import { Detector, Suppressor } from "../../client/web/core/dtx.js";
 import { hex } from "../../client/web/core/invite.js";
 import { JitterBuffer } from "../../client/web/core/jitter.js";
 import { Mixer } from "../../client/web/core/mixer.js";
-import { Layout } from "../../client/web/core/packing.js";
+import { Layout, LOST } from "../../client/web/core/packing.js";
 import { ProfileChooser } from "../../client/web/core/profiles.js";
 import { parse, serialise } from "../../client/web/core/protocol.js";
 import { rejoinWaitS } from "../../client/web/core/rejoin.js";
@@ -41,14 +42,15 @@ const runners = {
     let output = "";
     const buffer = new JitterBuffer(async (number, frame) => {
       decoded.push([output.length, number, frame]);
-      return frame % 2 === 1;
+      if (frame !== null) buffer.inPause = frame !== LOST && frame % 2 === 1;
     });
     for (let tick = 0; tick < ticks; tick++) {
       while (arrivals[0]?.[0] <= tick) buffer.push(arrivals.shift()[1]);
       output += (await buffer.tick())[0];
     }
-    const { played, concealed, late, shed, delayMs } = buffer;
-    return { output, decoded, played, concealed, late, shed, delay_ms: delayMs };
+    buffer.close();
+    const { played, trimmed, concealed, late, shed, delayMs } = buffer;
+    return { output, decoded, played, trimmed, concealed, late, shed, delay_ms: delayMs };
   },
 
   async mixing({ ticks, messages }) {
@@ -58,7 +60,13 @@ const runners = {
       while (messages[0]?.[0] <= tick) mixer.receive(messages.shift()[1]);
       heard.push(Math.round(100 * (await mixer.tick()).at(-1)) || 0);
     }
-    return { heard, seats: [...mixer.callers.keys()].sort(), played: mixer.counts.played };
+    const counts = Object.fromEntries(Object.entries(mixer.counts).filter(([, count]) => count));
+    return { heard, seats: [...mixer.callers.keys()].sort(), counts };
+  },
+
+  accelerating({ samples, length }) {
+    const quick = accelerate(Float32Array.from(samples), length);
+    return [quick.length, ...[...quick].filter((_, at) => at % 8 === 0).map((sample) => Math.floor(sample + 1000.5) - 1000)];
   },
 
   rejoining: (failures) => failures.map((failure) => rejoinWaitS(...failure)),

@@ -3,81 +3,49 @@
 // `tick` is asynchronous, as the decoder is. Push packets only between ticks.
 
 import { LOST } from "./packing.js";
-import { keepRecent } from "./recent.js";
 import { BLOCK_FRAMES, FRAME_NUMBERS, modulo } from "./talkspurts.js";
+import { FRAME_TICKS, SECOND, TICK_MS, Transit } from "./transit.js";
 
-const [TICK_MS, FRAME_TICKS, SECOND] = [10, 4, 100];
-const MAX_SPAN = 150;
-const [MISORDER, MISORDER_TICKS] = [25, 6 * SECOND];
-const JUMP = 3 * SECOND;
-const [HISTORY_S, FLOOR_S, RARE_S] = [20, 3, 3];
-const DRIFT = 500;
-const FORGIVEN_FRAMES = 2;
+const [MAX_SPAN, BACKLOG] = [200, 50];
+const MEMORY = 250;
+const WRAP_TICKS = FRAME_TICKS * (FRAME_NUMBERS - 2 * MEMORY);
 const MAX_GUESSES = 8;
+const MAX_GAP = 50;
 const LONG_PAUSE = SECOND / 2;
-const EXCESS = 3 * FRAME_TICKS;
-const [LAG, PATIENCE] = [8 * FRAME_TICKS, 3 * SECOND];
-const MAX_SKIPS = 4;
+const [GENTLE_LAG, FULL_LAG] = [6, 48];
 
-/** Finds the offset that packets need. A transit time is a packet's arrival less its last frame's place. */
-class Transit {
-  usual = 0;
-  target = 0;
-  jitter = 0;
-  latest = 0;
-  margin = 1;
-  #count = 1;
-  #seconds = [];
-  #blamed = null;
-
-  observe(now, first, count, last) {
-    const [seconds, transit] = [this.#seconds, now - FRAME_TICKS * (first + count - 1)];
-    this.latest = transit;
-    this.margin = Math.max(count, this.#count);
-    if (!last) this.#count = count;
-    if (!seconds.length || now - seconds.at(-1).start >= SECOND) {
-      keepRecent(seconds, { start: now, best: transit, spread: 0 }, HISTORY_S);
-    }
-    const second = seconds.at(-1);
-    second.best = Math.min(second.best, transit);
-    let floor = Math.min(...seconds.slice(-FLOOR_S).map((old) => old.best + Math.floor((now - old.start) / DRIFT)));
-    if (transit - floor > JUMP) for (const old of seconds) old.best = floor = transit;
-    const blamed = this.#blamed ?? second;
-    blamed.spread = Math.max(blamed.spread, transit - floor);
-    this.#blamed = transit - floor > this.jitter + this.margin ? blamed : null;
-    const rare = Math.min(Math.floor(seconds.length / 4), RARE_S);
-    const spreads = seconds.map((old) => old.spread).sort((a, b) => b - a);
-    this.jitter = rare ? Math.max(spreads[rare], Math.floor(this.margin / 2)) : this.margin;
-    const filling = FRAME_TICKS * (this.margin - 1);
-    this.usual = floor + this.jitter + this.margin + filling;
-    this.target = Math.max(this.usual, transit + filling);
-  }
-}
+const blockStart = (number) => number - modulo(number, BLOCK_FRAMES);
 
 export class JitterBuffer {
   played = 0;
+  trimmed = 0;
   concealed = 0;
   late = 0;
   shed = 0;
   talking = false;
+  /** Whether the frame that was decoded last, guesses aside, is a pause. The decoder sets it. */
+  inPause = false;
   #decode;
   #transit = new Transit();
   #frames = new Map();
+  #known = new Map(); // Recent frames that came, and as LOST those that count as concealed.
   #now = 0;
   #due = 0;
   #stopped = 0;
   #guesses = 0;
-  #next = null; // The frame that the decoder's state is ready for.
+  #next = null; // The frames before this one have had their turn.
+  #intact = false; // Whether the decoder's state is ready for that frame.
+  #open = false; // Whether that frame belongs to the same talkspurt as the one before.
+  #begun = false; // Whether a frame began in the last tick.
+  #heard = false; // Whether that frame had come.
   #offset = null;
-  #shedding = false;
-  #deadline = null; // From this tick, shedding drops speech.
   #end = null; // The number after the newest frame's.
-  #arrived = 0; // The tick of the latest packet.
-  #overrun = null; // The tick in which speech last went stale.
-  #awaited = new Set(); // Frames that were guessed at, and have yet to come.
-  #inPause = false;
+  #arrived = 0; // The tick of the newest packet.
+  #overrun = null; // The tick in which a backlog last went stale.
+  #catchingUp = false;
+  #haste = 0;
 
-  /** `decode(number, frame)` says whether the frame was a pause. LOST is concealed, and null is a guess. */
+  /** In `decode(number, frame)`, LOST is concealed, and null is a guess. */
   constructor(decode) {
     this.#decode = decode;
   }
@@ -96,162 +64,184 @@ export class JitterBuffer {
     return Math.min(...this.#frames.keys());
   }
 
-  /** How many ticks the next frame should wait to keep any margin, as when the talker's clock is slow. */
-  get #shortfall() {
-    return this.#transit.usual - this.#transit.margin + 1 - (this.#now - FRAME_TICKS * this.#next);
-  }
-
   push(speech) {
-    const [first, count] = [this.#unwrap(speech), speech.frames.length];
-    if (!speech.lead) this.#transit.observe(this.#now, first, count, speech.last);
-    speech.frames.forEach((frame, index) => {
-      const number = first + index;
-      if (this.#frames.has(number) || (this.#next !== null && number < this.#next)) {
-        this.late++;
-      } else {
-        if (this.#awaited.delete(number)) this.late++;
-        this.#frames.set(number, { frame, lead: speech.lead, last: speech.last && index === count - 1 });
-      }
-    });
-    if (first - this.#head > MAX_SPAN) {
-      this.#overrun = this.#now;
-      this.#stop();
+    const { frames, lead, last, repaired } = speech;
+    const first = this.#unwrap(speech);
+    const end = first + frames.length;
+    const fresh = Array.from(frames, (_, index) => first + index).filter((number) => this.#recall(number) === LOST);
+    if (!fresh.length) return;
+    const newest = this.#end === null || end > this.#end;
+    if (newest) [this.#end, this.#arrived] = [end, this.#now];
+    if (repaired && !lead) this.#transit.observeRepair(this.#now, fresh[0], end - fresh[0], last);
+    else if (newest && !lead) this.#transit.observe(this.#now, first, frames.length, last);
+    else if (!lead) this.#transit.observeOvertaken(this.#now, first, frames.length);
+    for (const number of fresh) {
+      const leads = lead && modulo(number + 1, BLOCK_FRAMES) > 0;
+      this.#store(number, { frame: frames[number - first], lead: leads, last: last && number === end - 1 });
     }
-    if (this.#overrun !== this.#now) return;
-    const fresh = speech.last ? first + count : first - modulo(first, BLOCK_FRAMES);
-    for (const number of this.#frames.keys()) {
-      if (number >= fresh) continue;
-      this.#frames.delete(number);
-      this.shed++;
-    }
+    if (newest) this.#bound(first, end, last);
   }
 
-  /** What the next 10 ms hold: "frame" (the start of the last one decoded), "more" of it, or "noise". */
+  /**
+   * What the next 10 ms hold: "frame" (the start of the last one decoded), "quick" (the same, but it has three ticks),
+   * "more" of it, or "noise".
+   */
   async tick() {
-    let output = "noise";
-    if (this.#now < this.#due) {
-      output = "more";
-    } else if (this.talking && this.#inPause && this.#frames.size && !this.#guesses && this.#shortfall > 0) {
-      output = "noise";
-    } else if ((this.talking && (await this.#goOn())) || (await this.#start())) {
-      output = "frame";
-      this.#due = this.#now + FRAME_TICKS;
-    }
+    if (this.#begun) this.#settle();
+    const output = this.#now < this.#due ? "more" : (this.talking && (await this.#goOn())) || (await this.#start());
     this.#now++;
     return output;
   }
 
-  /** The first frame's number, counted on from the newest. */
-  #unwrap(speech) {
-    let end = speech.first + speech.frames.length;
-    if (this.#end !== null) {
-      const least = this.#now - this.#arrived < MISORDER_TICKS ? this.#end - MISORDER : this.#end + 1;
-      end = least + modulo(end - least, FRAME_NUMBERS);
-    }
-    [this.#end, this.#arrived] = [Math.max(end, this.#end ?? 0), this.#now];
-    return end - speech.frames.length;
+  /** Counts what will now never be played. */
+  close() {
+    if (this.#begun) this.#settle();
+    this.#shed(Infinity);
   }
 
-  /** Begins a talkspurt, if its time has come. */
-  async #start() {
-    while (this.#frames.size) {
-      const head = this.#head;
-      if (head !== this.#next && modulo(head, BLOCK_FRAMES)) {
-        this.#frames.delete(head);
-        this.shed++;
-        continue;
+  #recall(number) {
+    return this.#known.get(number) ?? LOST;
+  }
+
+  /** The first frame's number, counted on from the newest. */
+  #unwrap(speech) {
+    if (this.#end === null) return speech.first;
+    const least = this.#end - MEMORY;
+    const first = least + modulo(speech.first - least, FRAME_NUMBERS);
+    if (first >= this.#end) return first;
+    const pairs = Array.from(speech.frames, (frame, index) => [this.#recall(first + index), frame]);
+    const same = pairs.filter(([known]) => known !== LOST).map(([known, frame]) => known === frame);
+    const wrapped = same.length ? same.includes(false) : this.#now - this.#arrived >= WRAP_TICKS;
+    return wrapped ? first + FRAME_NUMBERS : first;
+  }
+
+  #store(number, entry) {
+    if (this.#next !== null && number < this.#next) {
+      this.late++;
+      if (!this.#known.has(number)) this.shed++;
+    } else {
+      this.#frames.set(number, entry);
+      if (this.#next !== null && number < this.#next + this.#guesses) {
+        this.late++;
+        if (number === this.#next) this.#due = this.#now;
       }
-      if ([...this.#frames.values()].every((entry) => entry.lead)) return false;
-      this.#retime();
-      const overdue = this.#now - FRAME_TICKS * head - this.#offset;
-      if (overdue < 0) return false;
-      if (overdue && this.#frames.get(head).lead) {
-        await this.#take(head);
-        continue;
-      }
-      if (!overdue) [this.#shedding, this.#deadline] = [false, null];
-      this.concealed += [...this.#awaited].filter((number) => number < head).length;
-      this.#awaited.clear();
-      this.talking = true;
-      this.#guesses = 0;
-      await this.#play(head);
-      return true;
     }
-    return false;
+    this.#known.set(number, entry.frame);
+  }
+
+  /** Drops what the newest packet has made stale. */
+  #bound(first, end, last) {
+    if (first - this.#head > MAX_SPAN) {
+      if (this.#frames.size > BACKLOG) this.#overrun = this.#now;
+      this.#shed(first - MAX_SPAN);
+    }
+    if (this.#overrun === this.#now) this.#shed(last ? end : blockStart(first));
+    if (this.#known.size > 2 * MEMORY) this.#known = new Map([...this.#known].filter(([at]) => at >= end - MEMORY));
+  }
+
+  /** Begins a talkspurt, or resumes one that broke off, if its time has come. */
+  async #start() {
+    if (!this.#frames.size || this.drained) return "noise";
+    this.#retime();
+    let head = this.#head;
+    if (!(head === this.#next && this.#intact)) head += modulo(-head, BLOCK_FRAMES);
+    let overdue = this.#now - FRAME_TICKS * head - this.#offset;
+    if (overdue < 0) return "noise";
+    this.#shed(head);
+    for (; overdue > 0 && this.#frames.get(head)?.lead; overdue -= FRAME_TICKS) {
+      await this.#take(head++);
+      this.trimmed++;
+    }
+    if (overdue < 0 || !this.#frames.has(head)) return "noise";
+    this.talking = true;
+    this.#catchingUp &&= overdue > 0;
+    return this.#play(head);
   }
 
   /** A new talkspurt keeps the last one's offset, unless that is well off. A long pause hides a change. */
   #retime() {
-    const { margin, jitter, target } = this.#transit;
-    const tolerance = margin + Math.floor(jitter / 2) + (this.#now - this.#stopped >= LONG_PAUSE ? 0 : FRAME_TICKS);
-    const error = this.#offset - target;
-    if (this.#offset === null || error <= -margin || error > tolerance) this.#offset = target;
+    const { least, target, tolerance, size } = this.#transit;
+    const most = target + tolerance + (this.#now - this.#stopped >= LONG_PAUSE ? 0 : FRAME_TICKS);
+    const offset = this.#offset;
+    if (offset === null || offset < Math.max(least, target - size + 1) || offset > most) this.#offset = target;
   }
 
-  /** Finds the talkspurt's next 40 ms. False ends it. */
+  /** Finds the talkspurt's next sound. Null ends it. */
   async #goOn() {
-    if (!this.#frames.size && this.#guesses < MAX_GUESSES) {
-      await this.#decode(this.#next + this.#guesses, null);
-      this.#awaited.add(this.#next + this.#guesses++);
-      return true;
-    }
-    if (this.#head - this.#next > MAX_GUESSES) {
-      this.#stop();
-      return false;
-    }
     let number = this.#next;
-    const guesses = this.#guesses;
-    this.#guesses = 0;
-    this.#awaited.clear();
-    const forgiven = guesses <= FORGIVEN_FRAMES && this.#shortfall + FRAME_TICKS * guesses <= FRAME_TICKS;
-    for (let guess = 0; guess < guesses; guess++) {
-      if (this.#frames.has(number) && !(forgiven && this.#canPass(number, 1))) break;
-      this.concealed++;
-      await this.#take(number++);
+    if (!this.#frames.size && this.#guesses < MAX_GUESSES) {
+      await this.#decode(number + this.#guesses++, null);
+      this.#due = this.#now + FRAME_TICKS;
+      return "frame";
     }
-    await this.#play(number);
-    return true;
+    if (this.#head - number > MAX_GUESSES) {
+      this.#stop();
+      return null;
+    }
+    if (this.inPause && !this.#guesses && this.#now - FRAME_TICKS * number < this.#transit.least) return "noise";
+    for (let left = this.#guesses; left && !this.#frames.has(number); left--) await this.#take(number++);
+    return this.#play(number);
   }
 
-  /** Decodes this frame, or if there is delay to shed, a later one. */
+  /** Decodes this frame, and chooses its pace. */
   async #play(number) {
-    let arrived;
-    for (let skipsLeft = MAX_SKIPS - 1; ; skipsLeft--) {
-      let excess = this.#now - FRAME_TICKS * number - this.#transit.target;
-      if (excess < FRAME_TICKS) [this.#shedding, this.#deadline] = [false, null];
-      this.#shedding ||= excess >= EXCESS + this.#transit.margin;
-      if (excess >= LAG + this.#transit.margin) this.#deadline ??= this.#now + PATIENCE;
-      const forced = this.#deadline !== null && this.#now >= this.#deadline;
-      while (forced && excess >= FRAME_TICKS * (BLOCK_FRAMES + 1) && this.#canPass(number, BLOCK_FRAMES)) {
-        for (let phase = 0; phase < BLOCK_FRAMES; phase++) this.#frames.delete(number++);
-        excess -= FRAME_TICKS * BLOCK_FRAMES;
-        this.shed += BLOCK_FRAMES;
-      }
-      const passable = this.#canPass(number, 1);
-      arrived = this.#frames.has(number);
-      await this.#take(number);
-      if (!(this.#shedding && skipsLeft && passable && (this.#inPause || forced))) break;
-      number++;
-      this.shed++;
-    }
-    this.#offset = this.#now - FRAME_TICKS * number;
-    if (arrived) this.played++;
-    else this.concealed++;
+    const heard = this.#frames.has(number);
+    await this.#take(number);
+    [this.#begun, this.#heard, this.#offset] = [true, heard, this.#now - FRAME_TICKS * number];
+    const lag = this.#offset - this.#transit.target;
+    this.#catchingUp = lag > (this.#catchingUp ? 0 : this.#transit.tolerance + FRAME_TICKS);
+    this.#haste = this.#catchingUp ? this.#haste + Math.min(Math.max(lag, GENTLE_LAG), FULL_LAG) : 0;
+    this.#due = this.#now + FRAME_TICKS;
+    if (this.#haste < FULL_LAG) return "frame";
+    this.#haste -= FULL_LAG;
+    this.#offset--;
+    this.#due--;
+    return "quick";
   }
 
-  /** Whether these frames are here, and after them another of the same talkspurt. */
-  #canPass(number, count) {
-    const entries = Array.from({ length: count }, (_, index) => this.#frames.get(number + index));
-    const whole = count === 1 || modulo(number, BLOCK_FRAMES) === 0;
-    return whole && entries.every((entry) => entry && !entry.last) && this.#frames.has(number + count);
+  /** Counts the frame that has played for one tick, and cuts it short if it is a pause that can go. */
+  #settle() {
+    const rest = this.#due - this.#now;
+    const trim = this.#catchingUp && this.inPause && this.#offset - rest >= this.#transit.target;
+    if (trim) [this.#offset, this.#due] = [this.#offset - rest, this.#now];
+    if (this.#heard) this[trim ? "trimmed" : "played"]++;
+    this.#begun = false;
   }
 
+  /** Gives the decoder this frame, or tells it that the frame is lost. */
   async #take(number) {
-    const entry = this.#frames.get(number);
+    if (!this.#frames.has(number)) this.#conceal(number, number + 1);
+    await this.#decode(number, this.#pop(number, true));
+  }
+
+  /** Drops the frames before this one. */
+  #shed(end) {
+    for (const number of [...this.#frames.keys()].filter((at) => at < end).sort((a, b) => a - b)) {
+      this.#pop(number, false);
+      this.shed++;
+      this.#stop();
+    }
+  }
+
+  /** It is this frame's turn. Any that it passes never came. */
+  #pop(number, intact) {
+    if (this.#next !== null && number > this.#next) {
+      const most = this.inPause ? Math.max(this.#transit.size, MAX_GUESSES) : MAX_GAP;
+      if (this.#open) this.#conceal(this.#next, Math.min(number, this.#next + most));
+      this.#conceal(Math.max(this.#next, blockStart(number)), number);
+    }
+    const { frame, last } = this.#frames.get(number) ?? { frame: LOST, last: false };
     this.#frames.delete(number);
-    this.#next = number + 1;
-    if (entry?.last) this.#stop();
-    this.#inPause = await this.#decode(number, entry ? entry.frame : LOST);
+    [this.#next, this.#intact, this.#open, this.#guesses] = [number + 1, intact, !last, 0];
+    if (last) this.#stop();
+    return frame;
+  }
+
+  #conceal(first, end) {
+    for (let number = first; number < end; number++) {
+      if (!this.#known.has(number)) this.concealed++;
+      this.#known.set(number, LOST);
+    }
   }
 
   #stop() {

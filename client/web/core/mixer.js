@@ -11,7 +11,7 @@ export class Mixer {
   /** By seat. */
   callers = new Map();
   /** Frames, of all talkers so far. Those that overflow while no sound is being played are shed. */
-  counts = { played: 0, concealed: 0, late: 0, shed: 0 };
+  counts = { played: 0, trimmed: 0, concealed: 0, late: 0, shed: 0 };
   #newDecoder;
   #leaving = [];
   #waiting = [];
@@ -56,18 +56,34 @@ export class Mixer {
     const voices = [];
     for (const { playout } of this.#everyone) {
       voices.push(await playout.tick());
-      for (const name of ["played", "concealed", "late", "shed"]) {
-        this.counts[name] += playout.buffer[name];
-        playout.buffer[name] = 0;
-      }
+      this.#collect(playout.buffer);
     }
-    this.#leaving = this.#leaving.filter((caller) => caller.ticksLeft-- > 0 || !caller.playout.buffer.drained);
+    for (const caller of [...this.#leaving]) {
+      if (caller.ticksLeft-- <= 0 && caller.playout.buffer.drained) this.#close(caller);
+    }
     return mix(voices);
   }
 
   #dismiss(seat) {
     if (!this.callers.has(seat)) return;
-    this.#leaving = [...this.#leaving, { ...this.callers.get(seat), ticksLeft: FAREWELL_TICKS }].slice(-MAX_LEAVING);
+    if (this.#leaving.length === MAX_LEAVING) this.#close(this.#leaving[0]);
+    this.#leaving.push({ ...this.callers.get(seat), ticksLeft: FAREWELL_TICKS });
     this.callers.delete(seat);
+  }
+
+  #close(leaver) {
+    const { buffer } = leaver.playout;
+    for (const [owner, speech] of this.#waiting) if (owner === buffer) this.counts.shed += speech.frames.length;
+    this.#waiting = this.#waiting.filter(([owner]) => owner !== buffer);
+    this.#leaving = this.#leaving.filter((caller) => caller !== leaver);
+    buffer.close();
+    this.#collect(buffer);
+  }
+
+  #collect(buffer) {
+    for (const name of Object.keys(this.counts)) {
+      this.counts[name] += buffer[name];
+      buffer[name] = 0;
+    }
   }
 }

@@ -1,10 +1,12 @@
 // From packets to sound: a decoder, a jitter buffer and comfort noise for each talker, and their mix, as in
 // streaming/call/playout.py.
 
+import { accelerate } from "./accelerate.js";
 import { TICK_SAMPLES } from "./clock.js";
 import { JitterBuffer } from "./jitter.js";
 import { LOST } from "./packing.js";
 import { keepRecent } from "./recent.js";
+import { FRAME_TICKS } from "./transit.js";
 import { dot, levelDbfs } from "./dtx.js";
 
 const [PAUSE_BELOW_DB, PEAK_FALL_DB] = [25, 0.1];
@@ -38,7 +40,9 @@ export class Playout {
   #decoder;
   #guesser = null;
   #noise = new ComfortNoise();
-  #frame = null;
+  #frame = null; // The sound that was decoded last.
+  #ahead = new Float32Array(0); // The sound that is yet to be played.
+  #ticksLeft = 0; // Of the frame that is playing.
   #output = new Float32Array(TICK_SAMPLES);
   #peakDbfs = -100;
   #decoded = 0; // In this tick.
@@ -53,10 +57,16 @@ export class Playout {
   async tick() {
     this.#decoded = 0;
     this.#seam = false;
-    const noise = (await this.buffer.tick()) === "noise";
-    const output = noise ? this.#noise.tick() : this.#frame.slice(0, TICK_SAMPLES);
-    if (!noise) this.#frame = this.#frame.subarray(TICK_SAMPLES);
-    if (noise !== this.#inNoise || (!noise && (this.#seam || this.#decoded > 1))) {
+    const kind = await this.buffer.tick();
+    const noise = kind === "noise";
+    let seam = noise !== this.#inNoise;
+    if (!noise && kind !== "more") {
+      seam ||= this.#seam || this.#decoded > 1 || this.#ticksLeft > 0;
+      this.#begin(kind === "quick", seam);
+    }
+    const output = noise ? this.#noise.tick() : this.#ahead.slice(0, TICK_SAMPLES);
+    if (!noise) [this.#ahead, this.#ticksLeft] = [this.#ahead.subarray(TICK_SAMPLES), this.#ticksLeft - 1];
+    if (seam) {
       // The last samples, backwards, carry on from the last value. Fading from them leaves no click.
       for (let index = 0; index < FADE_SAMPLES; index++) {
         const share = (index + 1) / (FADE_SAMPLES + 1);
@@ -66,6 +76,13 @@ export class Playout {
     this.#output = output;
     this.#inNoise = noise;
     return output;
+  }
+
+  /** Starts on the last frame, after any samples that a quick frame left over, if it follows on from them. */
+  #begin(quick, seam) {
+    this.#ahead = seam || !this.#ahead.length ? this.#frame : Float32Array.of(...this.#ahead, ...this.#frame);
+    this.#ticksLeft = quick ? FRAME_TICKS - 1 : FRAME_TICKS;
+    if (quick) this.#ahead = accelerate(this.#ahead, this.#ticksLeft * TICK_SAMPLES);
   }
 
   async #decode(number, frame) {
@@ -79,7 +96,7 @@ export class Playout {
       this.#noise.learn(this.#frame);
       this.#peakDbfs = Math.max(level, this.#peakDbfs - PEAK_FALL_DB);
     }
-    return level < this.#peakDbfs - PAUSE_BELOW_DB;
+    if (frame !== null) this.buffer.inPause = level < this.#peakDbfs - PAUSE_BELOW_DB;
   }
 }
 

@@ -65,4 +65,17 @@ def test_no_crowd_of_leavers_uses_up_the_decoder_and_all_are_let_go(bundle, pack
     heard = [mixer.tick() for _ in range(302)]
     assert heard[10].any()
     assert not heard[-1].any()
-    assert mixer.counts["played"] == 8
+    assert mixer.counts == {"played": 8, "shed": 10 * SEATS - 8}
+
+
+def test_a_backlog_is_played_in_less_time_with_no_break(bundle, packets):
+    prompt, late = Mixer(bundle), Mixer(bundle)
+    steady = []
+    for packet in packets:
+        late.push(0, packet)
+        prompt.push(0, packet)
+        steady += [prompt.tick() for _ in range(4)]
+    quick = np.array([late.tick() for _ in range(210)])
+    assert late.counts == {"played": 70}
+    assert quick[10:].std(axis=1).min() > 0.9 * np.std(steady[10:], axis=1).min()
+    assert np.abs(np.diff(quick.ravel())).max() < 1.05 * np.abs(np.diff(np.ravel(steady))).max()
