@@ -22,7 +22,7 @@ from contextcodec.streaming.errors import CodecError
 WEB = Path(__file__).parents[1] / "client" / "web"
 _PAGE, _SERVICE_WORKER = WEB / "index.html", WEB / "service-worker.js"
 _RUNTIME = WEB / "vendor" / "onnxruntime" / "ort-wasm-simd-threaded.wasm"
-_SHELL = ("*.css", "*.svg", "audio/*.js", "core/*.js", "ui/*.js", "worker/*.js", "vendor/**/*.mjs")
+_SHELL = ("*.css", "*.svg", "audio/*.js", "core/*.js", "datagrams/*.js", "ui/*.js", "worker/*.js", "vendor/**/*.mjs")
 _TYPES = {
     ".bin": "application/octet-stream",
     ".css": "text/css",

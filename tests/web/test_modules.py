@@ -12,6 +12,7 @@ from contextcodec.server.page import WEB
 from contextcodec.streaming.call.dtx import levels
 from contextcodec.streaming.resampling import Resampler
 from tests.support import FRAME, RATE, needs
+from tests.vectors import datagrams
 
 pytestmark = needs("node")
 
@@ -34,6 +35,16 @@ def test_javascript(path):
     )
     assert result.returncode == 0, re.findall(r"not ok .*", result.stdout) or result.stdout
     assert int(re.search(r"# pass (\d+)", result.stdout)[1]) > 1
+
+
+@pytest.mark.parametrize("talks", [True, False], ids=["talking", "listening"])
+@pytest.mark.parametrize("link", datagrams.LINKS)
+def test_the_path_matches_pythons(link, talks):
+    given, expected = datagrams.make_case(link, talks)
+    results = evaluate(Path(__file__).with_name("datagrams.mjs"), "({ run }, given) => run(given)", given)
+    for step, result, wanted in zip(given["steps"], results, expected, strict=True):
+        assert result == wanted, step
+    assert {state[0] for _, _, state in expected} == {True, False}
 
 
 @pytest.mark.parametrize("rates", [(48000, 16000), (44100, 16000), (16000, 44100), (8000, 16000), (16000, 16000)])

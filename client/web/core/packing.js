@@ -35,6 +35,13 @@ export class Layout {
     return symbols;
   }
 
+  /** The bytes that so many frames take. */
+  size(count, first, rate) {
+    let bits = 0;
+    for (let index = 0; index < count; index++) bits += this.#frameBits[rate][(first + index) % this.phases];
+    return Math.ceil(bits / 8);
+  }
+
   /** The frames' bits end to end, highest first, padded with zeros to a whole byte. */
   pack(frames, first, rate) {
     const bytes = [];

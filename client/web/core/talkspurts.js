@@ -4,7 +4,7 @@
 
 export const BLOCK_FRAMES = 4;
 export const FRAME_NUMBERS = 4096;
-const MAX_PACKET_FRAMES = 25;
+export const MAX_PACKET_FRAMES = 25;
 
 /** Never negative, unlike `%`. */
 export const modulo = (value, size) => ((value % size) + size) % size;
@@ -13,10 +13,13 @@ export const modulo = (value, size) => ((value % size) + size) % size;
 export const framesAhead = (number, expected) =>
   modulo(number - expected + FRAME_NUMBERS / 2, FRAME_NUMBERS) - FRAME_NUMBERS / 2;
 
-const continues = (held, speech) =>
-  framesAhead(speech.first, held.first) === held.frames.length &&
-  speech.bitrate === held.bitrate &&
-  held.frames.length + speech.frames.length <= MAX_PACKET_FRAMES;
+/** The two as one packet, or null if they cannot be. */
+export function join(earlier, later) {
+  const frames = [...earlier.frames, ...later.frames];
+  const continues = framesAhead(later.first, earlier.first) === earlier.frames.length && !earlier.last;
+  if (!continues || earlier.bitrate !== later.bitrate || frames.length > MAX_PACKET_FRAMES) return null;
+  return { ...later, first: earlier.first, frames };
+}
 
 /** Holds frames until they fill a packet. */
 export class Packer {
@@ -25,11 +28,9 @@ export class Packer {
   /** The packets that are now complete: those of `size` frames or more, and any that cannot grow. */
   push(speech, size) {
     const [packets, held] = [[], this.#held];
-    if (held && continues(held, speech)) {
-      speech = { ...speech, first: held.first, frames: [...held.frames, ...speech.frames] };
-    } else if (held) {
-      packets.push(held);
-    }
+    const both = held && join(held, speech);
+    if (both) speech = both;
+    else if (held) packets.push(held);
     this.#held = null;
     if (speech.last || speech.frames.length >= size) packets.push(speech);
     else this.#held = speech;
