@@ -91,8 +91,6 @@ class JitterBuffer:
         if not new:
             return
         newest = self._end is None or end > self._end
-        if newest:
-            self._end, self._arrived = end, self._now
         if speech.repaired and not speech.lead:
             self._transit.observe_repair(self._now, new[0], end - new[0], speech.last)
         elif newest and not speech.lead:
@@ -103,6 +101,7 @@ class JitterBuffer:
             lead = speech.lead and (number + 1) % BLOCK_FRAMES > 0
             self._store(number, _Entry(speech.frames[number - first], lead, speech.last and number == end - 1))
         if newest:
+            self._end, self._arrived = end, self._now
             self._bound(first, end, speech.last)
 
     def tick(self) -> Output:

@@ -98,7 +98,7 @@ class Playout:
             if kind is not Output.MORE:
                 seam = seam or self._seam or self._decoded > 1 or self._ticks_left > 0
                 self._begin(kind is Output.QUICK, seam)
-            output, self._ahead = self._ahead[:TICK_SAMPLES].copy(), self._ahead[TICK_SAMPLES:]
+            output, self._ahead = self._ahead[:TICK_SAMPLES], self._ahead[TICK_SAMPLES:]
             self._ticks_left -= 1
         if seam:
             # The last samples, backwards, carry on from the last value. Fading from them leaves no click.

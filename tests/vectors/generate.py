@@ -228,7 +228,7 @@ def _jitter_cases(chance):
     yield "loss that ends", _arrivals(520, 1, always, lambda at: None if at in (20, 40, 41) else 3, repeats=2)
     yield "packets that get shorter", _arrivals(200, lambda at: 10 if at < 50 else 2, spurts, lambda at: 3)
     yield "lost ends of talkspurts", _arrivals(200, 2, spurts, lambda at: None if at % 57 in (3, 38, 39, 40) else 3)
-    yield "a fade", _arrivals(360, 4, always, lambda at: None if 30 < at < 320 else 3)
+    yield "a fade", _arrivals(360, 4, always, lambda at: None if 30 < at < 320 else 3, repeats=2)
     late_end = _arrivals(340, 4, lambda at: at < 20 or at > 300, lambda at: None if at == 27 else 3, repeats=1)
     yield "a repair that waited for the next talkspurt", late_end
 

@@ -71,7 +71,6 @@ export class JitterBuffer {
     const fresh = Array.from(frames, (_, index) => first + index).filter((number) => this.#recall(number) === LOST);
     if (!fresh.length) return;
     const newest = this.#end === null || end > this.#end;
-    if (newest) [this.#end, this.#arrived] = [end, this.#now];
     if (repaired && !lead) this.#transit.observeRepair(this.#now, fresh[0], end - fresh[0], last);
     else if (newest && !lead) this.#transit.observe(this.#now, first, frames.length, last);
     else if (!lead) this.#transit.observeOvertaken(this.#now, first, frames.length);
@@ -79,7 +78,9 @@ export class JitterBuffer {
       const leads = lead && modulo(number + 1, BLOCK_FRAMES) > 0;
       this.#store(number, { frame: frames[number - first], lead: leads, last: last && number === end - 1 });
     }
-    if (newest) this.#bound(first, end, last);
+    if (!newest) return;
+    [this.#end, this.#arrived] = [end, this.#now];
+    this.#bound(first, end, last);
   }
 
   /**

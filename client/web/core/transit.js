@@ -8,7 +8,7 @@ const [STALL, JUMP] = [SECOND, 3 * SECOND];
 const [HISTORY_S, FLOOR_S, RARE_S] = [20, 3, 3];
 const DRIFT = 500;
 const [REPAIR_PACKETS, RARE_REPAIRS] = [400, 5];
-const MAX_WAIT = 32;
+const [MAX_LOST, MAX_WAIT] = [60, 32];
 
 /** Finds the offset that packets need. A transit time is a packet's arrival less its last frame's place. */
 export class Transit {
@@ -21,6 +21,7 @@ export class Transit {
   #floor = 0;
   #jitter = 0;
   #packets = 0;
+  #first = 0;
   #seconds = [];
   #blamed = null;
   #repairs = [];
@@ -31,6 +32,7 @@ export class Transit {
     this.size = Math.max(count, this.#count);
     if (!last) this.#count = count;
     this.#packets++;
+    this.#first = first;
     while (this.#repairs.length && this.#packets - this.#repairs[0].packet > REPAIR_PACKETS) {
       this.#repairs.shift();
       this.#weighRepairs();
@@ -51,7 +53,7 @@ export class Transit {
     if (!this.#seconds.length || transit < this.#floor) {
       this.latest = transit;
       this.#measure(now, transit);
-    } else if (!last) {
+    } else if (!last && first - this.#first <= MAX_LOST) {
       const lateness = now - FRAME_TICKS * (first + this.size - 1) - this.#floor;
       keepRecent(this.#repairs, { packet: this.#packets, need: lateness / this.size }, REPAIR_PACKETS);
       this.#weighRepairs();

@@ -294,6 +294,11 @@ def test_repairs_are_waited_for_only_while_the_link_loses_packets(size):
     assert call.delays[max(call.delays) - 5] <= call.delays[450] + size
 
 
+def test_the_repeats_that_end_a_fade_set_no_wait():
+    call = simulate(1700, lambda number: None if 300 <= number < 1425 else 5, 4, spurts, repeats=3)
+    assert call.delays[1630] <= call.delays[250]
+
+
 def test_a_repair_that_comes_after_the_longest_wait_is_still_played():
     call = simulate(3000, lambda number: None if number % 300 >= 288 else 5, 4, repeats=3)
     assert list(call.delays) == call.sent
