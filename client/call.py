@@ -33,13 +33,18 @@ class Call:
         check_for_calls(bundle.manifest)
         self.sender, self.mixer = Sender(bundle, choose_bitrate(bundle.manifest.bitrates, bitrate)), Mixer(bundle)
         self.connection = Connection(invite, bundle.manifest, name, self._on_event, self.mixer)
+        self.connection.fixed_bitrate = bitrate
         self.fixed_profile: Profile | None = None
+        self._redundancy: int | None = None
         self.started = asyncio.Event()
         """Set on first joining."""
         self._invite, self._on_news, self._down = invite, on_news, False
+        self._known: set[str] = set()  # The sessions of those who were there before the last `Joined`.
 
     def capture(self, audio: Audio) -> None:
-        for packet in self.sender.push(audio, self.connection.profile.frames):
+        plan = self.connection.plan
+        self.sender.bitrate = plan.bitrate
+        for packet in self.sender.push(audio, plan.profile.frames):
             self.connection.send(packet)
 
     def hang_up(self) -> None:
@@ -50,12 +55,17 @@ class Call:
 
     def set_muted(self, muted: bool) -> None:
         self.sender.muted = muted
-        self.connection.configure(self.fixed_profile, muted)
+        self.connection.configure(self.fixed_profile, muted, self._redundancy)
 
     def set_profile(self, profile: Profile | None) -> None:
         """None leaves the choice to the connection."""
         self.fixed_profile = profile
-        self.connection.configure(profile, self.sender.muted)
+        self.set_muted(self.sender.muted)
+
+    def set_redundancy(self, depth: int | None) -> None:
+        """How many earlier packets each datagram repeats, in both directions. None follows the loss."""
+        self._redundancy = depth
+        self.set_muted(self.sender.muted)
 
     def _on_event(self, event: Event) -> None:
         seats = self.mixer.seats
@@ -66,7 +76,7 @@ class Call:
             return
         if isinstance(event, Joined):
             self._on_joined(event)
-        elif isinstance(event, Caller) and seats.is_new(event):
+        elif isinstance(event, Caller) and seats.is_new(event) and event.session not in self._known:
             self._on_news(f"{event.name} is here.")
         elif isinstance(event, Left) and event.seat in seats.callers:
             self._on_news(f"{seats.callers[event.seat].name} has left.")
@@ -74,7 +84,9 @@ class Call:
 
     def _on_joined(self, joined: Joined) -> None:
         first = not self.started.is_set()
-        self._on_news(f"{'Joined' if first else 'Rejoined'} the room as call {joined.call}.")
+        self._known = {caller.session for caller in self.mixer.callers.values() if joined.resumed}
+        if self._down or not joined.resumed:
+            self._on_news(f"{'Joined' if first else 'Rejoined'} the room as call {joined.call}.")
         if first and self._invite.room != ECHO and joined.key != self._invite.key:
             self._on_news(f"Share this link: {dataclasses.replace(self._invite, key=joined.key).page}")
         self._down = False

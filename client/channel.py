@@ -5,10 +5,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Literal
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from websockets.asyncio import client as websockets_client
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
+from contextcodec.client.billing import TcpBytes
 from contextcodec.client.local_servers import find_token
 from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.protocol import (
@@ -18,11 +20,9 @@ from contextcodec.streaming.protocol import (
     UnknownMessageError,
     parse,
     serialise,
-    wire_bytes,
 )
 
 _CLOSE_TIMEOUT_S = 2
-_TLS_RECORD_BYTES = 22  # RFC 8446, section 5.2: five of header, one of type and sixteen of tag.
 
 
 class Channel:
@@ -30,10 +30,20 @@ class Channel:
         self.bitrates: Sequence[int] = ()
         self.timeout_s = timeout_s
         """The longest wait for a message."""
-        self.bytes_sent = self.bytes_received = 0
-        """With an estimate of the headers, and without acknowledgements."""
+        self.bytes = TcpBytes(socket.transport, is_client=True)
         self._socket = socket
-        self._record_bytes = _TLS_RECORD_BYTES if socket.transport.get_extra_info("ssl_object") else 0
+
+    def direct_host(self, url: str) -> str | None:
+        """The address of the server at `url`, unless this goes through a proxy, round which nothing may be sent."""
+        parts, far = urlsplit(url), self._socket.remote_address
+        schemes = {parts.scheme, "socks", "https", parts.scheme.replace("ws", "http")}  # As `websockets` chooses.
+        proxied = proxy_for(url) and schemes & getproxies().keys()
+        return None if not far or (proxied and not proxy_bypass(parts.netloc.rpartition("@")[2])) else str(far[0])
+
+    def abort(self) -> None:
+        """A peer that says nothing would not answer a close either."""
+        self.bytes.read()
+        self._socket.transport.abort()
 
     def local_token(self) -> str | None:
         """The server's token, if this user runs it on this machine."""
@@ -46,7 +56,7 @@ class Channel:
             await self._socket.send(data)
         except ConnectionClosed as closed:
             raise _why(closed) from closed
-        self.bytes_sent += wire_bytes(len(data), from_client=True) + self._record_bytes
+        self.bytes.add(len(data), received=False)
 
     async def receive(self) -> Message:
         """The next message of a known type. A later server may send others."""
@@ -61,11 +71,11 @@ class Channel:
         except ConnectionClosed as closed:
             raise _why(closed) from closed
         except TimeoutError as error:
-            self._socket.transport.abort()  # A peer that says nothing would not answer a close either.
+            self.abort()
             raise SessionError(Close.TIMEOUT, f"the server sent nothing for {self.timeout_s} s") from error
         if isinstance(data, str):
             raise SessionError(Close.TEXT, "the server sent text, so it is not a contextcodec server")
-        self.bytes_received += wire_bytes(len(data), from_client=False) + self._record_bytes
+        self.bytes.add(len(data), received=True)
         return data
 
 

@@ -48,7 +48,7 @@ class Session:
 
     @property
     def wire_bytes_sent(self) -> int:
-        return self._channel.bytes_sent
+        return self._channel.bytes.read()[0]
 
     async def send(self, item: Packet | ArrayLike) -> None:
         """Send a packet to decode, or any number of samples (floats from -1 to 1, or int16) to encode or loop back."""

@@ -20,19 +20,21 @@ from contextcodec.server.rooms.participant import Rooms
 from contextcodec.server.sessions.scheduler import Scheduler
 from contextcodec.server.sessions.sessions import Sessions
 from contextcodec.server.settings import Settings
+from contextcodec.server.transport.ports import DatagramPorts
 from contextcodec.server.transport.websocket import WebSocket
 from contextcodec.streaming.codec.bundle import find_bundle
 from contextcodec.streaming.protocol import Mode
 
 
-def create_app(settings: Settings, on_start: Callable[[], None]) -> FastAPI:
-    """Its `state.drain` is awaited before a graceful exit."""
+def create_app(settings: Settings, port: int, on_start: Callable[[], None]) -> FastAPI:
+    """`port` is the one that it listens on. Its `state.drain` is awaited before a graceful exit."""
     bundle = find_bundle(settings.model)
     monitor = Monitor(bundle.manifest.id, settings.max_sessions)
     scheduler = Scheduler(bundle, settings.max_sessions, monitor)
     admission, load = Admission(settings, bundle.manifest, monitor), scheduler.load
     sessions = Sessions(settings, scheduler, admission, monitor)
-    rooms = Rooms(settings, scheduler.layout, load, admission, monitor)
+    ports = DatagramPorts(settings, settings.udp_port or port, monitor.drop)
+    rooms = Rooms(settings, scheduler.layout, load, admission, monitor, ports)
     monitor.room_count = lambda: len(rooms.open)
     monitor.session_limit = lambda: min(
         monitor.sessions_open() + max(int(load.capacity - load.booked), 0), settings.max_sessions
@@ -44,8 +46,11 @@ def create_app(settings: Settings, on_start: Callable[[], None]) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         on_start()
+        await ports.start()
         monitor.vital_tasks = [asyncio.create_task(job) for job in (scheduler.run(), monitor.run(status.update))]
         yield
+        rooms.close()
+        ports.close()
         for task in monitor.vital_tasks:
             task.cancel()
             with suppress(asyncio.CancelledError):

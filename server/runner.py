@@ -18,31 +18,18 @@ from contextcodec.server.transport.http import Http, time_requests
 from contextcodec.server.transport.websocket import WebSocket
 from contextcodec.streaming.errors import CodecError
 
-_UNREAD_TIMEOUT_MS = 120_000
+_UNREAD_TIMEOUT_MS, _BACKLOG = 120_000, 2048
 
 
 class Server:
     """A server whose socket already listens, so a client may connect before `run` is under way."""
 
     def __init__(self, settings: Settings) -> None:
-        app = create_app(settings, self._on_start)
-        config = uvicorn.Config(
-            time_requests(app),
-            http=partial(Http, settings.handshake_timeout_s),  # type: ignore[arg-type]
-            ws=partial(WebSocket, app.state.handshake_limiter),  # type: ignore[arg-type]
-            forwarded_allow_ips=list(settings.trusted_proxies),
-            server_header=False,
-            timeout_graceful_shutdown=3,
-            log_config=None,
-            log_level="warning",
-        )
-        allow_sockets(settings.max_sessions + settings.max_callers + config.backlog)
-        self._uvicorn, self._drain = uvicorn.Server(config), app.state.drain
         ipv6 = ":" in settings.host
         host = f"[{settings.host}]" if ipv6 else settings.host
         try:
             family = socket.AF_INET6 if ipv6 else socket.AF_INET
-            self._socket = socket.create_server((settings.host, settings.port), family=family, backlog=config.backlog)
+            self._socket = socket.create_server((settings.host, settings.port), family=family, backlog=_BACKLOG)
         except OSError as error:
             cause = str(error.strerror).partition(" (")[0]
             raise CodecError(f"cannot listen on {host}:{settings.port}: {cause}") from error
@@ -54,6 +41,24 @@ class Server:
         prefer_reno(self._socket)
         self.port: int = self._socket.getsockname()[1]
         self.url = f"ws://{host}:{self.port}"
+        try:
+            app = create_app(settings, self.port, self._on_start)
+        except BaseException:
+            self._socket.close()
+            raise
+        config = uvicorn.Config(
+            time_requests(app),
+            http=partial(Http, settings.handshake_timeout_s),  # type: ignore[arg-type]
+            ws=partial(WebSocket, app.state.handshake_limiter),  # type: ignore[arg-type]
+            forwarded_allow_ips=list(settings.trusted_proxies),
+            backlog=_BACKLOG,
+            server_header=False,
+            timeout_graceful_shutdown=3,
+            log_config=None,
+            log_level="warning",
+        )
+        allow_sockets(settings.max_sessions + settings.max_callers + _BACKLOG)
+        self._uvicorn, self._drain = uvicorn.Server(config), app.state.drain
 
     @property
     def started(self) -> bool:

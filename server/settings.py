@@ -26,6 +26,13 @@ class Settings:
     max_callers: int = 1000
     """In all rooms together."""
     heartbeat_timeout_s: float = 30
+    fade_timeout_s: float = 90
+    """In place of that, for a caller whose speech is in datagrams."""
+    datagrams: bool = True
+    udp_port: int = 0
+    """For SRTP, with WebTransport on the next. 0 takes the number of the TCP port."""
+    udp_host: str | None = None
+    """Where callers reach those ports, if not at the host of their WebSocket."""
     max_client_connections: int = 64
     max_client_rooms: int = 16
     link_lifetime_s: int = 7 * 24 * 3600

@@ -2,3 +2,5 @@
 
 SEATS = 8
 """How many a room holds."""
+MAX_DEPTH = 3
+"""The most earlier packets that a datagram repeats."""

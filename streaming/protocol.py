@@ -12,7 +12,7 @@ import numpy as np
 from contextcodec.streaming.arrays import Audio, from_pcm, to_pcm
 from contextcodec.streaming.codec.bundle import SAMPLE_RATE
 from contextcodec.streaming.errors import CodecError, printable
-from contextcodec.streaming.limits import SEATS
+from contextcodec.streaming.limits import MAX_DEPTH, SEATS
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 65536
@@ -28,6 +28,7 @@ MAX_FIGURE = 0xFFFF
 ACK_BYTES = 52
 """The headers of IPv4, and of TCP with timestamps."""
 TLS_RECORD_BYTES = 22  # RFC 8446, section 5.2: five of header, one of type and sixteen of tag.
+Depth: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=MAX_DEPTH)]
 _VOICE, _LEAD, _LAST = 0x60, 0x10, 0x08
 _MAX_REASON_BYTES = 123  # RFC 6455, section 5.5: a control frame holds 125 bytes, two of them the code.
 
@@ -36,6 +37,14 @@ class Mode(StrEnum):
     ENCODE = "encode"
     DECODE = "decode"
     LOOPBACK = "loopback"
+
+
+class Via(StrEnum):
+    """What carries a call's speech."""
+
+    WEBSOCKET = "websocket"
+    SRTP = "srtp"
+    WEBTRANSPORT = "webtransport"
 
 
 class Close(IntEnum):
@@ -151,6 +160,27 @@ class Join:
     token: str | None = field(default=None, repr=False)
     key: str | None = field(default=None, repr=False)
     """The link's key, or the ticket from an earlier `Joined`."""
+    datagrams: list[str] | None = None
+    """The carriers that it can use. Even an empty list shows that it knows `Ceiling`."""
+    resume: str | None = field(default=None, repr=False)
+    """The session whose datagrams it still has."""
+    auto: bool | None = None
+    redundancy: Depth | None = None
+    """These two are as in `Update`."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Where a caller's datagrams go. SRTP has `ssrc` and `keys`, and WebTransport `path` and `hashes`."""
+
+    carrier: str
+    port: Annotated[int, msgspec.Meta(ge=1, le=0xFFFF)]
+    host: str | None = None
+    """None is the WebSocket's."""
+    ssrc: Annotated[int, msgspec.Meta(ge=0, lt=1 << 32, multiple_of=2)] | None = None
+    keys: bytes | None = field(default=None, repr=False)
+    path: str | None = field(default=None, repr=False)
+    hashes: list[bytes] | None = None
 
 
 @dataclass(frozen=True)
@@ -166,6 +196,9 @@ class Joined:
     """For the link that the caller shares. It is empty for a caller who came with a ticket."""
     ticket: str = field(default="", repr=False)
     """For this caller's next `Join`. It outlasts the key, so that a call outlives its link."""
+    datagrams: Offer | None = None
+    resumed: bool | None = None
+    """The seat, the streams and the datagrams go on as they were."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +209,8 @@ class Caller:
     session: str
     name: str
     muted: bool
+    stream: int | None = None
+    """The number of their speech in datagrams. Modulo `SEATS` it is the seat, and the next holder has another."""
 
 
 @dataclass(frozen=True)
@@ -189,6 +224,17 @@ class Update:
 
     profile: str
     muted: bool
+    auto: bool | None = None
+    """The profile is only for the WebSocket. For datagrams, the room chooses."""
+    redundancy: Depth | None = None
+    """How many earlier packets a datagram repeats. None follows the loss."""
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """The highest bit rate that all of a talker's listeners have room for."""
+
+    bitrate: int
 
 
 Figure: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
@@ -236,7 +282,7 @@ class Voice:
     last: bool = False
 
 
-Control: TypeAlias = Hello | Ready | End | Done | Join | Joined | Caller | Left | Update | Ping | Pong | Move
+Control: TypeAlias = Hello | Ready | End | Done | Join | Joined | Caller | Left | Update | Ceiling | Ping | Pong | Move
 Message: TypeAlias = Control | Packet | Voice | Audio
 _CONTROLS: dict[str, type[Control]] = {kind.__name__.lower(): kind for kind in get_args(Control)}
 
@@ -268,9 +314,12 @@ def serialise(message: Message, bitrates: Sequence[int] = ()) -> bytes:
             raise CodecError(f"the model has no bit rate of {message.bitrate}")
         header = bitrates.index(message.bitrate) * FRAME_NUMBERS + message.first_frame % FRAME_NUMBERS
         return header.to_bytes(HEADER_BYTES, "big") + message.payload
-    fields = {name: value for name, value in vars(message).items() if value not in (None, b"")}
-    data: bytes = msgpack.packb({"type": type(message).__name__.lower(), **fields})
+    data: bytes = msgpack.packb({"type": type(message).__name__.lower(), **_fields(message)}, default=_fields)
     return data
+
+
+def _fields(message: object) -> dict[str, object]:
+    return {name: value for name, value in vars(message).items() if value not in (None, b"")}
 
 
 def parse(data: bytes, bitrates: Sequence[int] = ()) -> Message:

@@ -22,6 +22,7 @@ from contextcodec.streaming.call.transit import TICK_MS
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.files.audio import read_audio, write_wav
 from contextcodec.streaming.files.folders import Task, check_targets
+from contextcodec.streaming.protocol import Via
 from contextcodec.streaming.storage import label
 
 _HELD_S = 0.7
@@ -30,6 +31,7 @@ _RATE_WINDOW_S = 4
 _TAIL_MS = 600
 """Enough silence to end a talkspurt: its hangover, and the rest of the block."""
 _GOODBYE_S = 3
+_CARRIERS = {Via.SRTP: "UDP", Via.WEBSOCKET: "WebSocket"}
 
 
 class Controls:
@@ -50,7 +52,8 @@ class Controls:
         elif key == "m" and not self._push_to_talk:
             call.set_muted(not call.sender.muted)
         elif key == "b":
-            call.sender.bitrate = self._bitrates[self._bitrates.index(call.sender.bitrate) - 1]
+            rates = [None, *sorted(self._bitrates), None]
+            call.connection.fixed_bitrate = rates[rates.index(call.connection.fixed_bitrate) + 1]
         elif key == "p":
             choices = [None, *PROFILES, None]
             call.set_profile(choices[choices.index(call.fixed_profile) + 1])
@@ -68,7 +71,7 @@ class Status:
         sender, mixer, connection = call.sender, call.mixer, call.connection
         level = f"{'MUTED':22}" if sender.muted else meter(sender.level_dbfs, sender.clipped)
         if not connection.joined:
-            return [f"{level}  not connected", ""]
+            return [f"{level}  not connected", "", ""]
         self._samples.append((now, *connection.wire_bytes))
         while len(self._samples) > 2 and now - self._samples[0][0] > _RATE_WINDOW_S:
             self._samples.popleft()
@@ -80,13 +83,18 @@ class Status:
         counts = mixer.counts
         unheard = counts["concealed"] + counts["shed"]
         loss = 100 * unheard / max(counts["played"] + unheard, 1)
+        plan, link_loss = connection.plan, connection.link_loss
+        before = f"{100 * link_loss[0]:.1f}/{100 * link_loss[1]:.1f}% repeats {plan.depth} " if link_loss else ""
         link = (
-            f"{sender.bitrate} bit/s "
-            f"{'' if call.fixed_profile else 'auto:'}{connection.profile.name} "
-            f"wire {sent / seconds / 125:.1f}/{received / seconds / 125:.1f} kbit/s "
-            f"rtt {connection.round_trip_ms:.0f} buffer {mixer.delay_ms} ms loss {loss:.1f}%"
+            f"{'' if connection.fixed_bitrate else 'auto:'}{plan.bitrate} bit/s "
+            f"{'' if call.fixed_profile else 'auto:'}{plan.profile.name} "
+            f"rtt {connection.round_trip_ms:.0f} buffer {mixer.delay_ms} ms"
         )
-        return [f"{level}  {', '.join(people) or 'alone'}", link]
+        carrier = (
+            f"{_CARRIERS[connection.carrier]} wire {sent / seconds / 125:.1f}/{received / seconds / 125:.1f} kbit/s "
+            f"{sum(connection.wire_bytes) / 1000:.0f} kB {'lost ' * bool(link_loss)}{before}unheard {loss:.1f}%"
+        )
+        return [f"{level}  {', '.join(people) or 'alone'}", link, carrier]
 
 
 async def run_call(call: Call, ends: Ends, bitrates: Sequence[int], seconds: float | None, push_to_talk: bool) -> None:
@@ -168,8 +176,10 @@ async def _record(call: Call, write: Callable[[Audio], None]) -> None:
 
 def _summarise(call: Call, glitches: int) -> None:
     counts, (sent, received) = call.mixer.counts, call.connection.wire_bytes
-    say(f"Sent {sent / 1000:.1f} kB and received {received / 1000:.1f} kB, with headers.")
+    spoken = call.connection.frames_spoken
+    say(f"Spoke {spoken} frames. Sent {sent / 1000:.1f} kB and received {received / 1000:.1f} kB, with headers.")
     say(
-        f"Frames: {counts['played']} played, {counts['concealed']} concealed, {counts['late']} late, "
-        f"{counts['shed']} shed, {call.connection.frames_skipped} not sent. Sound device glitches: {glitches}."
+        f"Frames: {counts['played']} played, {counts['trimmed']} trimmed, {counts['concealed']} concealed, "
+        f"{counts['late']} late, {counts['shed']} shed, {call.connection.frames_skipped} not sent. "
+        f"Sound device glitches: {glitches}."
     )

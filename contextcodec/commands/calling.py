@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from contextcodec.commands.options import Bitrate, Device, ListDevices, Model, Seconds, Source, Target, Token
+from contextcodec.commands.options import Device, ListDevices, Model, Seconds, Source, Target, Token
 from contextcodec.streaming.call.invite import ECHO, parse_invite
 from contextcodec.streaming.call.profiles import BY_NAME
 from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, find_bundle
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.limits import MAX_DEPTH
 
 _AUTO = "auto"
 
@@ -25,8 +26,12 @@ def call(
     list_devices: ListDevices = False,
     push_to_talk: Annotated[bool, typer.Option("--push-to-talk", help="Muted unless space is held.")] = False,
     profile: Annotated[str, typer.Option(metavar="|".join([_AUTO, *BY_NAME]), help="The link profile.")] = _AUTO,
+    redundancy: Annotated[
+        int | None,
+        typer.Option(min=0, max=MAX_DEPTH, help="Earlier packets that each datagram repeats. It follows the loss."),
+    ] = None,
     seconds: Seconds = None,
-    bitrate: Bitrate = None,
+    bitrate: Annotated[int | None, typer.Option(help="Bits a second, 500 or 1000. It follows the links.")] = None,
     model: Model = DEFAULT_MODEL,
     token: Token = None,
 ) -> None:
@@ -43,4 +48,5 @@ def call(
     invite = dataclasses.replace(invite, token=invite.token or token, room=ECHO if echo else invite.room)
     conversation = Call(invite, bundle, name, bitrate, say)
     conversation.set_profile(BY_NAME.get(profile))
+    conversation.set_redundancy(redundancy)
     asyncio.run(run_call(conversation, ends, bundle.manifest.bitrates, seconds, push_to_talk))

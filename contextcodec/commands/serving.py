@@ -81,6 +81,14 @@ def serve(
     peer: Annotated[
         list[str] | None, _setting("peer", "A replica, or a name for several. May be repeated.", metavar="HOST:PORT")
     ] = None,
+    udp_port: Annotated[
+        int,
+        _setting("udp-port", "For speech, with the next one too. 0 is --port.", min=0, max=65534, show_default=False),
+    ] = Settings.udp_port,
+    udp_host: Annotated[
+        str | None, _setting("udp-host", "Where callers reach those ports, if not through the proxy's name.")
+    ] = None,
+    no_udp: Annotated[bool, _setting("no-udp", "Keep all speech on WebSockets.")] = False,
     link_lifetime: LinkLifetime = _LINK_LIFETIME,
     drain_seconds: Annotated[
         int, _setting("drain-seconds", "How long SIGTERM waits for calls to leave.", min=0)
@@ -106,6 +114,9 @@ def serve(
         allowed_origins=tuple(allow_origin or ()),
         trusted_proxies=tuple(trusted_proxy or Settings.trusted_proxies),
         peers=tuple(peer or ()),
+        datagrams=not no_udp,
+        udp_port=udp_port,
+        udp_host=udp_host,
         link_lifetime_s=_seconds(link_lifetime),
         drain_timeout_s=drain_seconds,
     )

@@ -8,6 +8,8 @@ from enum import StrEnum
 from operator import attrgetter, sub
 from typing import NamedTuple
 
+from contextcodec.streaming.protocol import Via
+
 
 class Kind(StrEnum):
     ENCODE = "encode"
@@ -69,8 +71,7 @@ class CallStats:
     throttles: int = 0
     """Times that its socket went unread, since it sent too many messages."""
 
-    carrier: str = "websocket"
-    """What brings its speech now: this, `srtp` or `webtransport`."""
+    carrier: str = Via.WEBSOCKET
     link_loss: float | None = None
     """The recent share of datagrams lost, before repair, in the worse direction. The WebSocket hides it."""
 

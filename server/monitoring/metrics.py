@@ -12,6 +12,7 @@ from contextcodec import __version__
 from contextcodec.server.monitoring.call_stats import Kind
 from contextcodec.server.monitoring.logs import dropped_lines
 from contextcodec.server.monitoring.monitor import Monitor
+from contextcodec.streaming.protocol import Via
 
 
 def _family(
@@ -59,10 +60,14 @@ class _Collector(Collector):
         yield _counters("playout_frames", "Frames at decoders, here and in clients", "outcome", outcomes)
         withheld = {name: getattr(totals, name) for name in ("too_fast", "slow_listener", "talker_limit")}
         yield _counters("withheld_frames", "Frames that a room did not pass on", "reason", withheld)
+        carriers = Counter(record.carrier for record in monitor.calls if record.kind in (Kind.ROOM, Kind.TRUNK))
+        by_carrier = {via.value: carriers[via] for via in Via}
+        yield _family(GaugeMetricFamily, "legs", "Callers and trunks, by what carries their speech", "carrier", by_carrier)
+        yield _counters("dropped_datagrams", "Datagrams that were dropped", "reason", monitor.datagram_drops)
         yield _counter("throttles", "Times that a socket went unread for sending too many messages", totals.throttles)
         yield _counters("dropped_log_lines", "Lines that were left out of the log", "reason", dropped_lines())
         wire, payload = {"in": totals.wire_in, "out": totals.wire_out}, {"in": totals.payload_in}
-        yield _counters("wire_bytes", "Messages, with estimated WebSocket, TCP and IP headers", "direction", wire)
+        yield _counters("wire_bytes", "IP bytes. Those of WebSockets are an estimate", "direction", wire)
         yield _counters("payload_bytes", "Frames and samples", "direction", payload | {"out": totals.payload_out})
         delays = HistogramMetricFamily("contextcodec_delay_seconds", "Delay at each stage", labels=["stage"])
         for stage, histogram in monitor.delays.items():

@@ -1,7 +1,9 @@
 """A caller's connection to a room. Nothing here waits for a socket, so no listener can hold a talker back."""
 
+import asyncio
 import hashlib
 import time
+from dataclasses import dataclass
 from functools import partial
 
 from contextcodec.server.admission.handshake import Admission
@@ -10,7 +12,10 @@ from contextcodec.server.monitoring.call_stats import Kind
 from contextcodec.server.monitoring.latency import framing_ms
 from contextcodec.server.monitoring.monitor import Monitor
 from contextcodec.server.rooms.replicas import Replicas
-from contextcodec.server.rooms.room import Outbox, Participant, Room
+from contextcodec.server.rooms.leg import Leg
+from contextcodec.server.rooms.outbox import Outbox
+from contextcodec.server.rooms.room import Participant, Room
+from contextcodec.server.transport.ports import DatagramPorts
 from contextcodec.server.settings import Settings
 from contextcodec.server.transport.connection import Carrier, Connection
 from contextcodec.streaming.call import invite
@@ -19,7 +24,9 @@ from contextcodec.streaming.call.talkspurts import from_voice
 from contextcodec.streaming.codec.packing import Layout
 from contextcodec.streaming.errors import printable
 from contextcodec.streaming.protocol import (
+    ACK_BYTES,
     MAX_NAME_LENGTH,
+    Offer,
     VERSION,
     Caller,
     Close,
@@ -37,51 +44,150 @@ MESSAGES_A_SECOND, CONTROL_COST = 200, 20
 """A caller's socket is read no faster. A control message counts as many, since it may go to the whole room."""
 _ROUTE_SHARE = 0.0003
 """The share of a core that it takes to read one talker, or to pass one on to one listener."""
+_LINGER_S = 5
+"""A caller whose WebSocket has gone while datagrams still came has left once they stop for this long."""
 _KEY_LENGTHS = range(16, 65)
 _JOINERS = "\u200c\u200d"  # Invisible, but Persian, Indic scripts and emoji are spelt with them.
 
 
+@dataclass
+class _Stay:
+    """A participant's time in a room. With a leg, it can span several connections."""
+
+    name: str
+    room: Room
+    participant: Participant
+    leg: Leg | None = None
+    timer: asyncio.TimerHandle | None = None
+
+
 class Rooms:
-    def __init__(self, settings: Settings, layout: Layout, load: Load, admission: Admission, monitor: Monitor) -> None:
+    def __init__(
+        self, settings: Settings, layout: Layout, load: Load, admission: Admission, monitor: Monitor, ports: DatagramPorts
+    ) -> None:
         self._settings, self._layout, self._load = settings, layout, load
-        self._admission, self._monitor = admission, monitor
+        self._admission, self._monitor, self._ports = admission, monitor, ports
         self.replicas = Replicas(settings, admission.drain.give_up)
         self.open: dict[str, Room] = {}
-        self.callers = 0
+        self._stays: dict[Participant, _Stay] = {}
+
+    @property
+    def callers(self) -> int:
+        return len(self._stays)
 
     async def serve(self, carrier: Carrier, route: str) -> None:
         with self._admission.accept(carrier, Kind.ROOM) as connection:
             join = await self._admission.greeting(connection, Join)
             key, ticket = self._check(connection, join, route)
+            settings = Update(_profile(join.profile).name, join.muted, join.auto, join.redundancy)
+            if join.datagrams:
+                await self._ports.prepare(carrier.address)
             # Each caller has an echo room of their own.
             name = f"{invite.ECHO} {join.caller}" if join.room == invite.ECHO else join.room
-            room = self.open.get(name) or Room(echo=join.room == invite.ECHO)
-            if not room.holder(join.caller):
-                if self.callers >= self._settings.max_callers:
-                    raise busy("the server has all the callers that it can take")
-                if not room.participants and self._load.full:  # Load never keeps the rest of a call's party out.
-                    raise busy("the server has no room for another call")
-                self._load.expect(_ROUTE_SHARE * (1 + 2 * len(room.participants)))
-            caller, outbox = Caller(0, connection.id, _as_text(join.name), join.muted), Outbox(connection.record)
-            profile = _profile(join.profile)
-            participant = Participant(join.caller, caller, profile, outbox, time.monotonic(), connection.stop)
-            room.enter(participant)
-            self.open[name] = room
-            self.callers += 1
+            resumed = self._resume(name, connection, join)
+            stay, offer = (resumed, None) if resumed else self._enter(name, connection, join)
+            participant, outbox, vanished = stay.participant, stay.participant.outbox, False
             try:
                 self._admission.drain.add(connection, self.replicas.claim(name))
                 self._monitor.admit(connection.record)
-                carrier.messages_a_second = MESSAGES_A_SECOND
-                seat = participant.caller.seat
-                connection.post(Joined(VERSION, connection.id, seat, connection.record.id, key, ticket))
+                carrier.messages_a_second, connection.ack_bytes = MESSAGES_A_SECOND, ACK_BYTES
+                place = participant.caller.session, participant.caller.seat, connection.record.id
+                connection.post(Joined(VERSION, *place, key, ticket, offer, True if resumed else None))
                 outbox.wake = partial(self._write, connection)  # Only now, since `Joined` must be first.
-                pump = partial(self._pump, connection, room, participant)
-                await connection.run(pump, self._settings.heartbeat_timeout_s)
+                self._update(stay, settings)
+                await self._run(connection, stay)
+            except SessionError as error:
+                vanished = error.code is Close.VANISHED
+                raise
             finally:
-                room.leave(participant)
-                self.callers -= 1
-                if not room.participants and self.open.get(name) is room:
-                    del self.open[name]
+                outbox.wake = lambda _: None
+                if participant.outbox is not outbox:
+                    pass  # Another connection has resumed.
+                elif vanished and participant in self._stays:
+                    self._linger(stay, time.monotonic())
+                else:
+                    self._leave(stay)
+
+    def close(self) -> None:
+        """End the stays of those who have only datagrams left."""
+        for stay in list(self._stays.values()):
+            self._leave(stay)
+
+    def _enter(self, name: str, connection: Connection, join: Join) -> tuple[_Stay, Offer | None]:
+        room = self.open.get(name) or Room(max(self._layout.bitrates), echo=join.room == invite.ECHO)
+        if not (old := room.holder(join.caller)):
+            if self.callers >= self._settings.max_callers:
+                raise busy("the server has all the callers that it can take")
+            if not room.participants and self._load.full:  # Load never keeps the rest of a call's party out.
+                raise busy("the server has no room for another call")
+            self._load.expect(_ROUTE_SHARE * (1 + 2 * len(room.participants)))
+        caller, outbox = Caller(0, connection.id, _as_text(join.name), join.muted), Outbox(connection.record)
+        participant = Participant(join.caller, caller, _profile(join.profile), outbox, time.monotonic(), connection.stop)
+        participant.ceiling = None if join.datagrams is None else max(self._layout.bitrates)
+        room.enter(participant)
+        if old:
+            self._leave(self._stays[old])
+        self.open[name] = room
+        stay = self._stays[participant] = _Stay(name, room, participant)
+        if not join.datagrams:
+            return stay, None
+        leg = Leg(room, participant, self._layout, self._monitor)
+        if offer := self._ports.offer(join.datagrams, connection.carrier.address, leg.datagrams):
+            participant.shortcut = stay.leg = leg
+            leg.carrier = offer.carrier
+        return stay, offer
+
+    def _resume(self, name: str, connection: Connection, join: Join) -> _Stay | None:
+        """Put a new WebSocket under a caller whose datagrams go on. Nobody else in the room notices."""
+        participant = self.open[name].holder(join.caller) if name in self.open else None
+        if not participant or participant.caller.session != join.resume or not (stay := self._stays[participant]).leg:
+            return None
+        if stay.timer:
+            stay.timer.cancel()
+        participant.dismiss(SessionError(Close.REPLACED, "this caller has joined again on another connection"))
+        participant.outbox, participant.dismiss = Outbox(connection.record), connection.stop
+        participant.pinged = time.monotonic()
+        stay.room.introduce(participant)
+        return stay
+
+    async def _run(self, connection: Connection, stay: _Stay) -> None:
+        settings, leg = self._settings, stay.leg
+        patience_s = settings.heartbeat_timeout_s
+        if leg:
+            connection.carrier.keep_quiet()
+        while True:
+            try:
+                return await connection.run(partial(self._pump, connection, stay), patience_s)
+            except TimeoutError:
+                # A fade stops the WebSocket for longer than itself, since TCP waits ever longer between its tries.
+                if not leg or not leg.path.carrying:
+                    raise
+                if (left_s := leg.path.heard_at + settings.fade_timeout_s - time.monotonic()) <= 0:
+                    raise
+                patience_s = min(left_s, settings.heartbeat_timeout_s)
+
+    def _linger(self, stay: _Stay, since: float) -> None:
+        """Keep the seat while the caller may be opening another WebSocket: as long as datagrams come, or are fading."""
+        path, now = stay.leg and stay.leg.path, time.monotonic()
+        if path and path.carrying and not self._admission.drain.begun:
+            fading = since - path.heard_at > _LINGER_S
+            deadline = path.heard_at + (self._settings.fade_timeout_s if fading else _LINGER_S)
+            if now < min(deadline, since + self._settings.fade_timeout_s):
+                stay.timer = asyncio.get_running_loop().call_later(1, self._linger, stay, since)
+                return
+        self._leave(stay)
+
+    def _leave(self, stay: _Stay) -> None:
+        if not self._stays.pop(stay.participant, None):
+            return
+        stay.room.leave(stay.participant)
+        if stay.timer:
+            stay.timer.cancel()
+        if stay.leg:
+            stay.leg.settle()
+            stay.leg.datagrams.close()
+        if not stay.room.participants and self.open.get(stay.name) is stay.room:
+            del self.open[stay.name]
 
     def _check(self, connection: Connection, join: Join, route: str) -> tuple[str, str]:
         """Returns the caller's key and ticket."""
@@ -97,11 +203,15 @@ class Rooms:
             raise SessionError(Close.BAD_HANDSHAKE, "caller is a random string of 16 to 64 characters")
         return credentials
 
-    def _pump(self, connection: Connection, room: Room, participant: Participant) -> None:
+    def _pump(self, connection: Connection, stay: _Stay) -> None:
+        room, participant, leg = stay.room, stay.participant, stay.leg
         self._write(connection, participant.outbox)
         while (message := connection.take()) is not None:
             if isinstance(message, Voice):
-                room.speak(participant, from_voice(message, self._layout), time.monotonic())
+                if leg:
+                    leg.on_voice(from_voice(message, self._layout))
+                else:
+                    room.speak(participant, from_voice(message, self._layout), time.monotonic())
                 continue
             if isinstance(message, End):
                 connection.stop()
@@ -112,10 +222,20 @@ class Rooms:
                 participant.outbox.notify("pong", Pong(message.number))
                 self._monitor.report(connection.record, message.report)
                 connection.record.framing_ms = framing_ms(participant.profile.frames, self._layout.manifest)
+                if leg:
+                    leg.on_ping()
             elif isinstance(message, Update):
-                room.update(participant, _profile(message.profile), message.muted)
+                self._update(stay, message)
             else:
                 raise SessionError(Close.BAD_MESSAGE, "a room takes voice, ping, update and end messages")
+
+    def _update(self, stay: _Stay, settings: Update) -> None:
+        profile = _profile(settings.profile)
+        stay.room.mute(stay.participant, settings.muted)
+        if stay.leg:
+            stay.leg.configure(profile, bool(settings.auto), settings.redundancy)
+        else:
+            stay.room.suit(stay.participant, profile, None)
 
     def _write(self, connection: Connection, outbox: Outbox) -> None:
         while connection.carrier.writable and (message := outbox.take(self._layout)):

@@ -1,85 +1,49 @@
 """A room: who sits where, and which frames go to whom. It runs no model, and has no sockets and no clock."""
 
-import functools
 import itertools
 from collections.abc import Callable
+from collections import Counter
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
-from contextcodec.server.monitoring.call_stats import CallStats
+from contextcodec.server.rooms.outbox import Outbox
 from contextcodec.streaming.call.profiles import Profile
-from contextcodec.streaming.call.talkspurts import Packer, Speech, to_voice
-from contextcodec.streaming.codec.packing import Layout
+from contextcodec.streaming.call.seats import stream_of
+from contextcodec.streaming.call.talkspurts import Packer, Speech
 from contextcodec.streaming.limits import SEATS
-from contextcodec.streaming.protocol import Caller, Close, Control, Left, SessionError, serialise
+from contextcodec.streaming.protocol import Caller, Ceiling, Close, Left, SessionError, frames_ahead
 
-MAX_WAITING_PACKETS = 64
-BEHIND_S = 6
+BEHIND_S = 12
 """A caller pings only after reading the last answer. So one who has not for this long is not keeping up."""
 _STALLED_S = 1.5
 """A talkspurt that has had no packet for this long no longer holds a place."""
 _TURN_S = 10
 """A talkspurt this long gives its place to a new one, so that two noisy microphones cannot shut out the room."""
-_BURST_FRAMES, _FRAMES_A_SECOND = 125, 30
-"""A talker may catch up on 5 s at once, and then send a fifth faster than real time."""
+_BURST_FRAMES, _FRAMES_A_SECOND = 250, 30
+"""A talker may catch up on 10 s at once, and then send a fifth faster than real time."""
+_MISORDER_FRAMES = 250
+_GENERATIONS = 7
+"""A seat's holders take this many stream numbers in turn, each of which is one byte in a datagram."""
 
 
-class Outbox:
-    """What waits for one listener's socket. A newer notice replaces an older one on the same subject.
+class Shortcut(Protocol):
+    """A listener's datagrams, which bypass the outbox."""
 
-    Notices overtake packets, but never so that a packet would come while its talker does not seem to have the seat.
-    """
+    def send(self, stream: int, speech: Speech) -> bool:
+        """False if they are not getting through, and the speech must go on the WebSocket."""
 
-    def __init__(self, record: CallStats) -> None:
-        self.record = record
-        self.wake: Callable[[Outbox], None] = lambda _: None
-        """Called when there is something to take."""
-        self._notices: dict[int | str, Control] = {}
-        self._packets: list[tuple[Caller, Speech]] = []
-        self._callers: dict[int, Caller] = {}  # The latest in each seat.
-        self._told: dict[int, str] = {}  # The session that the listener last heard of in each seat.
+    def part(self, stream: int) -> None:
+        """The stream has ended. Its last words go to the outbox too, or the notice might overtake them."""
 
-    def notify(self, subject: int | str, message: Control) -> None:
-        if isinstance(message, Caller):
-            self._callers[message.seat] = message
-        self._notices[subject] = message
-        self.wake(self)
-
-    def send(self, seat: int, speech: Speech) -> None:
-        if len(self._packets) == MAX_WAITING_PACKETS:
-            self.record.slow_listener += len(self._packets.pop(0)[1].frames)
-        self._packets.append((self._callers[seat], speech))
-        self.wake(self)
-
-    def take(self, layout: Layout) -> bytes | None:
-        """The next message, ready for the wire."""
-        for subject, notice in self._notices.items():
-            session = notice.session if isinstance(notice, Caller) else None
-            if all(talker.seat != subject or talker.session == session for talker, _ in self._packets):
-                return self._tell(self._notices.pop(subject))
-        if not self._packets:
-            return None
-        talker, speech = self._packets[0]
-        if self._told.get(talker.seat) != talker.session:  # They came and went while the socket was full.
-            return self._tell(talker)
-        del self._packets[0]
-        return _voice_bytes(speech, talker.seat, layout)
-
-    def _tell(self, notice: Control) -> bytes:
-        if isinstance(notice, Caller):
-            self._told[notice.seat] = notice.session
-        return serialise(notice)
-
-
-@functools.lru_cache(maxsize=SEATS)
-def _voice_bytes(speech: Speech, seat: int, layout: Layout) -> bytes:
-    """Listeners of one profile get the same packet one after another, so it is packed once."""
-    return serialise(to_voice(speech, seat, layout), layout.bitrates)
+    def make_room(self, talkers: int) -> bool:
+        """Whether the link carries this many at once. If so, the listener's profile now suits them."""
 
 
 @dataclass
 class _Feed:
     """One talkspurt on its way to one listener."""
 
+    stream: int
     started: float
     latest: float
     packer: Packer = field(default_factory=Packer)
@@ -93,16 +57,24 @@ class Participant:
     outbox: Outbox
     pinged: float
     dismiss: Callable[[SessionError], None]
+    shortcut: Shortcut | None = None
+    wanted_bitrate: int | None = None
+    """The highest that its link has room for, if that is known."""
+    ceiling: int | None = None
+    """The bit rate that it was last told to keep to. None is a client that cannot be told."""
     feeds: dict[int, _Feed] = field(default_factory=dict)
     talking: bool = False
+    newest: tuple[int, float] = (0, float("-inf"))
+    """The first frame of its latest packet, and when that came."""
     spent_until: float = float("-inf")
     """The time by which the frames sent so far are paid for."""
 
 
 class Room:
-    def __init__(self, *, echo: bool = False) -> None:
+    def __init__(self, top_bitrate: int, *, echo: bool = False) -> None:
         self.participants: dict[int, Participant] = {}
-        self._echo = echo
+        self._top_bitrate, self._echo = top_bitrate, echo
+        self._holders: Counter[int] = Counter()
 
     def holder(self, key: str) -> Participant | None:
         return next((participant for participant in self.participants.values() if participant.key == key), None)
@@ -114,13 +86,23 @@ class Room:
         seat = next(seat for seat in itertools.count() if seat not in self.participants)
         if seat >= SEATS:
             raise SessionError(Close.ROOM_FULL, f"the room is full: it has {SEATS} seats")
-        participant.caller = replace(participant.caller, seat=seat)
+        stream = seat + SEATS * (self._holders[seat] % _GENERATIONS)
+        participant.caller = replace(participant.caller, seat=seat, stream=stream)
+        self._holders[seat] += 1
         for other in self.participants.values():
-            participant.outbox.notify(other.caller.seat, other.caller)
             other.outbox.notify(seat, participant.caller)
-        if self._echo:
-            participant.outbox.notify(seat + 1, Caller(seat + 1, participant.caller.session, "Echo", False))
         self.participants[seat] = participant
+        self.introduce(participant)
+
+    def introduce(self, participant: Participant) -> None:
+        """Tell a new outbox how things stand."""
+        for other in self._others(participant):
+            participant.outbox.notify(other.caller.seat, other.caller)
+        if self._echo:
+            seat, session = participant.caller.seat + 1, participant.caller.session
+            participant.outbox.notify(seat, Caller(seat, session, "Echo", False, stream_of(participant.caller) + 1))
+        participant.ceiling = participant.ceiling and self._top_bitrate
+        self._set_ceilings()
 
     def leave(self, participant: Participant) -> None:
         seat = participant.caller.seat
@@ -128,12 +110,21 @@ class Room:
             del self.participants[seat]
             for other in self.participants.values():
                 self._end_feed(other, seat)
+                if other.shortcut:
+                    other.shortcut.part(stream_of(participant.caller))
                 other.outbox.notify(seat, Left(seat))
+            self._set_ceilings()
 
-    def update(self, participant: Participant, profile: Profile, muted: bool) -> None:
+    def suit(self, participant: Participant, profile: Profile, bitrate: int | None) -> None:
+        """Give a listener the packets that suit its link, and ask those who talk to it for this bit rate at most."""
         participant.profile = profile
         for seat in list(participant.feeds)[profile.talkers :]:
             self._end_feed(participant, seat)
+        if bitrate != participant.wanted_bitrate:
+            participant.wanted_bitrate = bitrate
+            self._set_ceilings()
+
+    def mute(self, participant: Participant, muted: bool) -> None:
         if muted != participant.caller.muted:
             participant.caller = replace(participant.caller, muted=muted)
             for other in self._others(participant):
@@ -144,36 +135,67 @@ class Room:
         if spent_until - now > _BURST_FRAMES / _FRAMES_A_SECOND:
             participant.outbox.record.too_fast += len(speech.frames)
             return
-        begins, participant.talking, participant.spent_until = not participant.talking, not speech.last, spent_until
-        seat = participant.caller.seat + self._echo
-        for listener in [participant] if self._echo else self._others(participant):
-            if now - listener.pinged > BEHIND_S:
-                listener.outbox.record.slow_listener += len(speech.frames)
-            elif feed := listener.feeds.get(seat) or self._new_feed(listener, seat, begins, now):
+        participant.spent_until, seat = spent_until, participant.caller.seat + self._echo
+        stream, listeners = stream_of(participant.caller) + self._echo, self._listeners(participant)
+        first, came = participant.newest
+        if -_MISORDER_FRAMES < frames_ahead(speech.first, first) < 0 and now - came < _STALLED_S:
+            # It was overtaken, so it has no packet to join, and it neither begins nor ends a talkspurt.
+            for listener in listeners:
+                if seat in listener.feeds or len(listener.feeds) < listener.profile.talkers:
+                    _deliver(listener, stream, speech, now)
+            return
+        begins, participant.talking, participant.newest = not participant.talking, not speech.last, (speech.first, now)
+        for listener in listeners:
+            if feed := listener.feeds.get(seat) or self._new_feed(listener, stream, begins, now):
                 feed.latest = now
                 for packet in feed.packer.push(speech, listener.profile.frames):
-                    listener.outbox.send(seat, packet)
+                    _deliver(listener, stream, packet, now)
                 if speech.last:
                     del listener.feeds[seat]
             else:
                 listener.outbox.record.talker_limit += len(speech.frames)
+
+    def end_stalled(self, listener: Participant, now: float) -> None:
+        """Pass on what is held of talkspurts whose last packet was lost."""
+        for seat in [seat for seat, feed in listener.feeds.items() if now - feed.latest > _STALLED_S]:
+            self._end_feed(listener, seat)
 
     def _others(self, participant: Participant) -> list[Participant]:
         """Nobody, for a participant that has been replaced and whose socket has yet to close."""
         seated = self.participants.get(participant.caller.seat) is participant
         return [other for other in self.participants.values() if seated and other is not participant]
 
-    def _new_feed(self, listener: Participant, seat: int, begins: bool, now: float) -> _Feed | None:
-        if len(listener.feeds) >= listener.profile.talkers:
-            stalled = [other for other, feed in listener.feeds.items() if now - feed.latest > _STALLED_S]
+    def _listeners(self, talker: Participant) -> list[Participant]:
+        return [talker] if self._echo else self._others(talker)
+
+    def _set_ceilings(self) -> None:
+        for talker in self.participants.values():
+            wishes = [listener.wanted_bitrate or self._top_bitrate for listener in self._listeners(talker)]
+            if talker.ceiling not in (None, ceiling := min(wishes, default=self._top_bitrate)):
+                talker.ceiling = ceiling
+                talker.outbox.notify("ceiling", Ceiling(ceiling))
+
+    def _new_feed(self, listener: Participant, stream: int, begins: bool, now: float) -> _Feed | None:
+        self.end_stalled(listener, now)
+        fits = not listener.shortcut or listener.shortcut.make_room(len(listener.feeds) + 1)
+        if not fits or len(listener.feeds) >= listener.profile.talkers:
             overlong = [other for other, feed in listener.feeds.items() if begins and now - feed.started > _TURN_S]
-            if not stalled and not overlong:
+            if not overlong:
                 return None
-            self._end_feed(listener, (stalled or overlong)[0])
-        feed = listener.feeds[seat] = _Feed(now, now)
+            self._end_feed(listener, overlong[0])
+        feed = listener.feeds[stream % SEATS] = _Feed(stream, now, now)
         return feed
 
     def _end_feed(self, listener: Participant, seat: int) -> None:
         if feed := listener.feeds.pop(seat, None):
             for packet in feed.packer.flush():
-                listener.outbox.send(seat, packet)
+                _deliver(listener, feed.stream, packet, feed.latest)
+
+
+def _deliver(listener: Participant, stream: int, speech: Speech, now: float) -> None:
+    if listener.shortcut and listener.shortcut.send(stream, speech):
+        return
+    if now - listener.pinged > BEHIND_S:
+        listener.outbox.record.slow_listener += len(speech.frames)
+    else:
+        listener.outbox.send(stream % SEATS, speech)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Protocol
 
 from contextcodec.server.monitoring.call_stats import CallStats
-from contextcodec.streaming.protocol import Close, Message, parse, payload_bytes, serialise, wire_bytes
+from contextcodec.streaming.protocol import TLS_RECORD_BYTES, Close, Message, parse, payload_bytes, serialise, wire_bytes
 
 
 class Carrier(Protocol):
@@ -35,6 +35,9 @@ class Carrier(Protocol):
 
     def time_round_trips(self, every_s: float, report: Callable[[float], None]) -> None: ...
 
+    def keep_quiet(self) -> None:
+        """Send nothing unasked. The client's own heartbeat keeps the connection open."""
+
     def close(self, code: Close, reason: str) -> None: ...
 
 
@@ -51,6 +54,9 @@ class Connection:
         self.held = ExitStack()
         """What is given back when it ends."""
         self.asked_to_move = False
+        self.ack_bytes = 0
+        """What each message costs in the other direction. A session's acknowledgements ride on its answers."""
+        self._record_bytes = TLS_RECORD_BYTES * (carrier.headers.get("x-forwarded-proto") in ("https", "wss"))
         self.active_at = time.monotonic()
         """The pump sets this to show that the client is alive."""
         self._pump: Callable[[], None] | None = None
@@ -65,7 +71,8 @@ class Connection:
 
     def take_bytes(self) -> bytes | None:
         if (data := self.carrier.take()) is not None:
-            self.record.wire_in += wire_bytes(len(data), from_client=True)
+            self.record.wire_in += wire_bytes(len(data), from_client=True) + self._record_bytes
+            self.record.wire_out += self.ack_bytes
             self.record.payload_in += payload_bytes(data)
         return data
 
@@ -74,7 +81,8 @@ class Connection:
 
     def post_bytes(self, data: bytes) -> None:
         self.carrier.write(data)
-        self.record.wire_out += wire_bytes(len(data), from_client=False)
+        self.record.wire_out += wire_bytes(len(data), from_client=False) + self._record_bytes
+        self.record.wire_in += self.ack_bytes
         self.record.payload_out += payload_bytes(data)
 
     async def run(self, pump: Callable[[], None], patience_s: float | None = None) -> None:

@@ -92,7 +92,7 @@ class SrtpPeer:
             if (address, plain) == self._challenge:
                 self._address, self._challenge = address, (None, b"")
             return
-        if self._address is None and address[0] == self._host:
+        if self._address is None and address[0].removeprefix("::ffff:") == self._host:
             self._address = address
         elif address != self._address and now - self._challenged_at > _CHALLENGE_S:
             if address != self._challenge[0]:

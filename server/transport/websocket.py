@@ -127,6 +127,10 @@ class WebSocket(asyncio.Protocol):
         """With WebSocket pings, which any client answers and a proxy passes on."""
         self._set_timer(every_s, functools.partial(self._send_ping, every_s, report))
 
+    def keep_quiet(self) -> None:
+        if self._timer and self._connection:
+            self._timer.cancel()
+
     def close(self, code: Close, reason: str) -> None:
         if self._connection:
             self._connection = None

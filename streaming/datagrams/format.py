@@ -9,6 +9,7 @@ import numpy as np
 
 from contextcodec.streaming.codec.packing import Layout
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.limits import MAX_DEPTH
 from contextcodec.streaming.protocol import FRAME_NUMBERS, MAX_PACKET_FRAMES
 
 HEADER = struct.Struct(">HH")
@@ -16,8 +17,6 @@ HEADER = struct.Struct(">HH")
 WRAP = 1 << 16
 MAX_BYTES = 1100
 """With any carrier's headers, this fits the 1280 bytes that every IPv6 link takes."""
-MAX_DEPTH = 3
-"""The most earlier packets that one repeats."""
 MAX_RUN_FRAMES = MAX_PACKET_FRAMES * (MAX_DEPTH + 1)
 RUN_HEADER_BYTES = 5
 _REPORT, _PAIR, _SPEECH = 0, 1, 8
@@ -31,7 +30,9 @@ class DatagramError(CodecError):
     """A datagram that is dropped. The message is one of `DROPS`."""
 
 
-DROPS = STRAY, FORGED, REPLAYED, MALFORMED, TOO_FAST = "stray", "forged", "replayed", "malformed", "too_fast"
+STRAY, FORGED, REPLAYED, MALFORMED, TOO_FAST = "stray", "forged", "replayed", "malformed", "too_fast"
+DROPS = STRAY, FORGED, REPLAYED, MALFORMED, TOO_FAST, "refused", "unsent"
+"""The last two are WebTransport's: a handshake that was not allowed, and a datagram that could not leave at once."""
 
 
 class Run(NamedTuple):
@@ -65,6 +66,10 @@ class Feedback(NamedTuple):
     """The link's IP bytes a second, or 0 if unknown."""
     figures: tuple[int, ...] = ()
     """Whatever else the owner of that end reports."""
+
+
+FIGURE_WRAP = 1 << 14
+"""A caller's figures count frames from the session's start, so that a lost report loses none, and wrap at this."""
 
 
 class Contents(NamedTuple):

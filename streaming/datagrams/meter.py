@@ -4,7 +4,8 @@ import math
 import statistics
 from collections import deque
 
-from contextcodec.streaming.datagrams.format import MAX_DEPTH, ahead
+from contextcodec.streaming.datagrams.format import ahead
+from contextcodec.streaming.limits import MAX_DEPTH
 
 WIDE = 2_000_000
 """Bytes a second that stand for any link too wide to time."""
@@ -18,7 +19,9 @@ _QUEUE_MS, _GROWTH_MS, _OVERFLOW = 250, 40, 0.2
 _BACKLOG_MS, _DRAINING = 700, 0.75
 """With this long a queue, only this share of a full link's rate is offered, so that it drains."""
 _PATIENCE_S, _MAX_PATIENCE_S = 30, 480
-"""How long a full link's rate is believed before more is tried. Each try doubles it."""
+"""How long a full link's rate is believed before more is tried. Each try that fails doubles it."""
+_DOUBLING_S, _MAX_DOUBLINGS = 15, 14
+"""Then the rate grows slowly, so that a link which is still full is overrun by one step only."""
 
 
 class Loss:
@@ -90,8 +93,9 @@ class Capacity:
     def estimate(self, least: float, now: float) -> int:
         """In bytes a second, or 0 if unknown. A pair that says under `least` was held up by something else."""
         rate = max(statistics.median_high(self._pairs), least) if self._pairs else 0
-        if now < self._full_until:
-            rate = min(rate or WIDE, self._full_rate * (_DRAINING if self._queue_ms > _BACKLOG_MS else 1))
+        if (doublings := max(now - self._full_until, 0) / _DOUBLING_S) < _MAX_DOUBLINGS:
+            share = _DRAINING if self._queue_ms > _BACKLOG_MS else 2**doublings
+            rate = min(rate or WIDE, self._full_rate * share)
         return min(math.ceil(rate), WIDE)
 
     def _close_window(self, now: float) -> None:
@@ -102,7 +106,7 @@ class Capacity:
         self._queue_ms = self._best - min(self._bests)
         if self._queue_ms > _QUEUE_MS and (self._growing > 1 or overflowing) and steady:
             if now >= self._full_until:
-                again = now < self._full_until + self._patience_s
+                again = now < self._full_until + 3 * _DOUBLING_S
                 self._patience_s = min(2 * self._patience_s, _MAX_PATIENCE_S) if again else _PATIENCE_S
             self._full_rate, self._full_until = self._bytes / (now - self._opened), now + self._patience_s
         self._opened, self._best, self._bytes, self._count, self._steps = now, math.inf, 0, 0, 0

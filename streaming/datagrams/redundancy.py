@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from contextcodec.streaming.call.talkspurts import Speech
-from contextcodec.streaming.datagrams.format import MAX_DEPTH, MAX_RUN_FRAMES, Run
+from contextcodec.streaming.datagrams.format import MAX_RUN_FRAMES, Run
+from contextcodec.streaming.limits import MAX_DEPTH
 from contextcodec.streaming.protocol import FRAME_NUMBERS, MAX_PACKET_FRAMES, frames_ahead
 
 Spoken: TypeAlias = tuple[int, Speech]

@@ -162,7 +162,7 @@ def _lenient(container: InputContainer, stream: av.AudioStream, name: str) -> It
 
 def _flac(container: InputContainer, stream: av.AudioStream, name: str) -> Iterator[av.AudioFrame]:
     """FLAC numbers its frames, gives each a checksum and may state its length, so damage can be told from a tag."""
-    check_length((stream.duration or 0) / stream.rate, name)
+    check_length((stream.duration or 0) / stream.codec_context.sample_rate, name)
     stream.codec_context.options = {"err_detect": "crccheck+explode"}
     count, end = 0, None
     for packet in container.demux(stream):

@@ -7,7 +7,7 @@ from contextcodec.server.monitoring.call_stats import CallStats, Counts, Kind
 from contextcodec.server.monitoring.latency import DEADLINE_S
 
 _SILENT_S = 5
-"""A caller pings every 2 s, or on a longer round trip, once for each."""
+"""A caller reports every 2 s, or on a WebSocket with a longer round trip, once for each."""
 _QUEUE_MS = 250
 """Over the call's own best round trip, so that a satellite's steady delay is no fault."""
 _CHOPPY_SHARE, _CHOPPY_FRAMES = 0.03, 5

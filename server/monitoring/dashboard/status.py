@@ -107,6 +107,8 @@ class Status:
             "fault": fault,
             "network_ms": record.round_trips_ms[-1] / 2 if record.round_trips_ms else None,
             "buffer_ms": record.buffer_ms,
+            "carrier": record.carrier,
+            "link_loss": record.link_loss,
             "damaged": damaged_share(counts),
             "withheld": counts.slow_listener + counts.too_fast,
             "wire_bits": 8 * (counts.wire_in + counts.wire_out) / max(len(window) - 1, 1),
