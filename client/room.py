@@ -1,4 +1,4 @@
-"""A caller's connection to a room: heartbeats, the choice of carrier and profile, moving, and joining again after a drop."""
+"""A caller's connection to a room: heartbeats, the choice of carrier and profile, moving, and rejoining."""
 
 import asyncio
 import itertools
@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NoReturn, TypeAlias
 
 from contextcodec.client.channel import Channel, open_channel
@@ -20,16 +20,15 @@ from contextcodec.streaming.call.mixer import Mixer
 from contextcodec.streaming.call.profiles import Profile, ProfileChooser
 from contextcodec.streaming.call.rejoin import rejoin_wait_s
 from contextcodec.streaming.call.seats import stream_of
-from contextcodec.streaming.datagrams.plan import Plan
 from contextcodec.streaming.call.talkspurts import Speech, from_voice, to_voice
 from contextcodec.streaming.codec.bundle import Manifest
 from contextcodec.streaming.codec.packing import Layout
+from contextcodec.streaming.datagrams.plan import Plan
 from contextcodec.streaming.limits import SEATS
 from contextcodec.streaming.protocol import (
     VERSION,
     Caller,
     Ceiling,
-    Via,
     Close,
     End,
     Join,
@@ -41,6 +40,7 @@ from contextcodec.streaming.protocol import (
     Report,
     SessionError,
     Update,
+    Via,
     Voice,
 )
 
@@ -248,9 +248,9 @@ class Connection:
         who = self._invite.room, self._caller, self._name
         token = self._invite.token or channel.local_token()
         host = channel.direct_host(self._invite.socket)
-        terms = settings.profile, settings.muted, token, self._key, [Via.SRTP.value] if host else []
-        resume = self._session if self._leg.path.carrying else None
-        await channel.send(Join(VERSION, self._manifest.id, *who, *terms, resume, settings.auto, settings.redundancy))
+        carriers, resume = [Via.SRTP.value] if host else [], self._session if self._leg.path.carrying else None
+        join = Join(VERSION, self._manifest.id, *who, token=token, key=self._key, datagrams=carriers, resume=resume)
+        await channel.send(replace(join, **vars(settings)))
         joined = await channel.receive()
         if not isinstance(joined, Joined):
             raise SessionError(Close.BAD_HANDSHAKE, "the server did not answer with joined")

@@ -62,7 +62,9 @@ class _Collector(Collector):
         yield _counters("withheld_frames", "Frames that a room did not pass on", "reason", withheld)
         carriers = Counter(record.carrier for record in monitor.calls if record.kind in (Kind.ROOM, Kind.TRUNK))
         by_carrier = {via.value: carriers[via] for via in Via}
-        yield _family(GaugeMetricFamily, "legs", "Callers and trunks, by what carries their speech", "carrier", by_carrier)
+        yield _family(
+            GaugeMetricFamily, "legs", "Callers and trunks, by what carries their speech", "carrier", by_carrier
+        )
         yield _counters("dropped_datagrams", "Datagrams that were dropped", "reason", monitor.datagram_drops)
         yield _counter("throttles", "Times that a socket went unread for sending too many messages", totals.throttles)
         yield _counters("dropped_log_lines", "Lines that were left out of the log", "reason", dropped_lines())

@@ -11,13 +11,13 @@ from contextcodec.server.admission.load import Load, busy
 from contextcodec.server.monitoring.call_stats import Kind
 from contextcodec.server.monitoring.latency import framing_ms
 from contextcodec.server.monitoring.monitor import Monitor
-from contextcodec.server.rooms.replicas import Replicas
 from contextcodec.server.rooms.leg import Leg
 from contextcodec.server.rooms.outbox import Outbox
+from contextcodec.server.rooms.replicas import Replicas
 from contextcodec.server.rooms.room import Participant, Room
-from contextcodec.server.transport.ports import DatagramPorts
 from contextcodec.server.settings import Settings
 from contextcodec.server.transport.connection import Carrier, Connection
+from contextcodec.server.transport.ports import DatagramPorts
 from contextcodec.streaming.call import invite
 from contextcodec.streaming.call.profiles import BY_NAME, Profile
 from contextcodec.streaming.call.talkspurts import from_voice
@@ -26,13 +26,13 @@ from contextcodec.streaming.errors import printable
 from contextcodec.streaming.protocol import (
     ACK_BYTES,
     MAX_NAME_LENGTH,
-    Offer,
     VERSION,
     Caller,
     Close,
     End,
     Join,
     Joined,
+    Offer,
     Ping,
     Pong,
     SessionError,
@@ -63,7 +63,13 @@ class _Stay:
 
 class Rooms:
     def __init__(
-        self, settings: Settings, layout: Layout, load: Load, admission: Admission, monitor: Monitor, ports: DatagramPorts
+        self,
+        settings: Settings,
+        layout: Layout,
+        load: Load,
+        admission: Admission,
+        monitor: Monitor,
+        ports: DatagramPorts,
     ) -> None:
         self._settings, self._layout, self._load = settings, layout, load
         self._admission, self._monitor, self._ports = admission, monitor, ports
@@ -122,7 +128,9 @@ class Rooms:
                 raise busy("the server has no room for another call")
             self._load.expect(_ROUTE_SHARE * (1 + 2 * len(room.participants)))
         caller, outbox = Caller(0, connection.id, _as_text(join.name), join.muted), Outbox(connection.record)
-        participant = Participant(join.caller, caller, _profile(join.profile), outbox, time.monotonic(), connection.stop)
+        participant = Participant(
+            join.caller, caller, _profile(join.profile), outbox, time.monotonic(), connection.stop
+        )
         participant.ceiling = None if join.datagrams is None else max(self._layout.bitrates)
         room.enter(participant)
         if old:

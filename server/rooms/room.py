@@ -1,8 +1,8 @@
 """A room: who sits where, and which frames go to whom. It runs no model, and has no sockets and no clock."""
 
 import itertools
-from collections.abc import Callable
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 

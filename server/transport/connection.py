@@ -7,7 +7,15 @@ from contextlib import ExitStack
 from typing import Protocol
 
 from contextcodec.server.monitoring.call_stats import CallStats
-from contextcodec.streaming.protocol import TLS_RECORD_BYTES, Close, Message, parse, payload_bytes, serialise, wire_bytes
+from contextcodec.streaming.protocol import (
+    TLS_RECORD_BYTES,
+    Close,
+    Message,
+    parse,
+    payload_bytes,
+    serialise,
+    wire_bytes,
+)
 
 
 class Carrier(Protocol):

@@ -48,7 +48,9 @@ class DatagramPorts:
                 except OSError as error:
                     logger.warning("cannot listen for datagrams", extra={"fields": {"host": host, "error": str(error)}})
                     return
-                ports = _Ports(SrtpPort(sockets[0], self._on_drop), WebTransportPort(sockets[1], self._on_drop), sockets)
+                ports = _Ports(
+                    SrtpPort(sockets[0], self._on_drop), WebTransportPort(sockets[1], self._on_drop), sockets
+                )
                 await ports.srtp.start()
                 await ports.webtransport.start()
                 self._open[host] = ports

@@ -64,7 +64,7 @@ async def test_callers_see_and_hear_each_other_but_not_another_room(join):
     arrival = await first.receive()
     assert (arrival.seat, arrival.name, arrival.muted) == (1, "Second", True)
     await second.send(Update("fast", False))
-    assert await first.receive() == Caller(1, arrival.session, "Second", False)
+    assert await first.receive() == Caller(1, arrival.session, "Second", False, 1)
     await second.send(Voice(7, WORD))  # A caller cannot speak from another's seat.
     await second.send(End())
     assert [await first.receive(), await first.receive()] == [Voice(1, WORD), Left(1)]

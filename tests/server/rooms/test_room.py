@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from contextcodec.server.monitoring.call_stats import CallStats, Kind
-from contextcodec.server.rooms.room import MAX_WAITING_PACKETS, Outbox, Participant, Room
+from contextcodec.server.rooms.outbox import MAX_WAITING_PACKETS, Outbox
+from contextcodec.server.rooms.room import Participant, Room
 from contextcodec.streaming.call.profiles import BY_NAME
 from contextcodec.streaming.call.talkspurts import Speech, from_voice
 from contextcodec.streaming.codec.packing import Layout
@@ -17,7 +18,7 @@ from contextcodec.streaming.protocol import Caller, Left, Voice, parse
 class Scene:
     def __init__(self, bundle):
         self.record, self.layout = CallStats(Kind.ROOM), Layout(bundle.manifest)
-        self.room, self._sessions = Room(), (f"session {number}" for number in itertools.count())
+        self.room, self._sessions = Room(1000), (f"session {number}" for number in itertools.count())
 
     def enter(self, profile="fast", key=None):
         session = next(self._sessions)
@@ -107,7 +108,7 @@ def test_a_listener_who_does_not_read_keeps_only_the_newest_packets(scene):
 
 def test_a_listener_who_stops_pinging_is_sent_nothing_until_the_next_ping(scene):
     talker, behind = scene.enter(), scene.enter()
-    behind.pinged = 0
+    behind.pinged = -6
     scene.speak(range(200, 210), talker)
     behind.pinged = 8.4
     scene.speak([210], talker)
@@ -118,14 +119,14 @@ def test_a_talker_cannot_send_much_faster_than_real_time(scene):
     talker, _ = scene.enter(), scene.enter()
     for number in range(1000):
         scene.room.speak(talker, Speech(number, 500, (0,)), now=0)
-    assert scene.withheld("too_fast") == pytest.approx(875, abs=1)
+    assert scene.withheld("too_fast") == pytest.approx(750, abs=1)
 
 
 def test_a_flood_of_updates_waits_as_one(scene):
     fidget, other = scene.enter(), scene.enter()
     for count in range(1000):
-        scene.room.update(fidget, BY_NAME["fast"], muted=count % 2 == 1)
-    assert scene.messages(other) == [Caller(0, "session 0", "name", True)]
+        scene.room.mute(fidget, muted=count % 2 == 1)
+    assert scene.messages(other) == [Caller(0, "session 0", "name", True, 0)]
 
 
 @pytest.mark.parametrize("profile", ["fast", "thin"])
@@ -151,7 +152,7 @@ def test_every_frame_comes_under_its_own_talker_however_the_seat_changes_hands(b
             scene.speak([number], talker)
             said.setdefault(talker.caller.session, []).append(number)
         elif step == "mute":
-            scene.room.update(talker, talker.profile, not talker.caller.muted)
+            scene.room.mute(talker, not talker.caller.muted)
         elif step == "leave":
             talker = scene.room.leave(talker)
         else:
