@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from contextcodec.streaming.call.profiles import Profile
 from contextcodec.streaming.call.talkspurts import Speech, join
@@ -100,9 +100,10 @@ class Path:
             return []
         return _joined(sent for at, count, sent in self._log if count > self._confirmed and now - at < _RESEND_S)
 
-    def parting(self, now: float) -> list[Spoken]:
+    def parting(self, now: float, streams: Container[int] | None = None) -> list[Spoken]:
         """The latest speech, to send on the WebSocket before a message that ends its stream and might overtake it."""
-        return _joined(spoken for at, _, spoken in self._log if now - at < _PARTING_S)
+        latest = (spoken for at, _, spoken in self._log if now - at < _PARTING_S)
+        return _joined([entry for entry in spoken if streams is None or entry[0] in streams] for spoken in latest)
 
     def send(self, spoken: Sequence[Spoken], now: float) -> None:
         """As one datagram, unless it is too much for one."""
