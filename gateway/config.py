@@ -145,6 +145,7 @@ class WebSockets(_Table):
     listen: _Listen
     certificate: _File | None = None
     key: _File | None = None
+    datagrams: _Listen | None = None
 
 
 class Dashboard(_Table):
@@ -155,7 +156,7 @@ class Trunk(_Table):
     secret: _Secret
     url: _Url | None = None
     trust: _File | None = None
-    packet_ms: Literal[40, 80, 160, 320] = 80
+    packet_ms: Literal[40, 80, 160, 320] | None = None
     max_calls: _Limit = 1000
 
 

@@ -22,13 +22,14 @@ class Core:
     def __init__(self, config: Config, bundle: Bundle, send_sip: Send, open_port: Callable[[], Port]) -> None:
         self.monitor = Monitor(bundle.manifest.id, config.max_calls)
         try:
-            bitrate = choose_bitrate(bundle.manifest.bitrates, config.bitrate)
+            known = bundle.manifest.bitrates
+            bitrates = known if config.bitrate is None else [choose_bitrate(known, config.bitrate)]
         except CodecError as error:
             raise CodecError(f"bitrate: {error}") from error
-        self.media = Media(bundle, bitrate, capacity=2 * config.max_calls)  # Both legs may be lines.
+        self.media = Media(bundle, bitrates, capacity=2 * config.max_calls)  # Both legs may be lines.
         self.router = Router(config, self.media, self.monitor)
         self.trunks = {
-            name: Trunk(trunk, self.media.layout, partial(self.router.place, name))
+            name: Trunk(name, trunk, self.media.layout, bitrates, self.monitor, partial(self.router.place, name))
             for name, trunk in config.trunk.items()
         }
         self.router.exits |= {name: trunk.originate for name, trunk in self.trunks.items()}
@@ -56,6 +57,8 @@ class Core:
             for trunk in self.trunks.values():
                 trunk.flush(self.media.frames)
             self.router.end_played()
+        for trunk in self.trunks.values():
+            trunk.tick(now)
         for call in list(self.router.calls)[self._ticks % _REVIEW_TICKS :: _REVIEW_TICKS]:
             self.router.review(call)
         return encoded, decoded

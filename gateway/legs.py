@@ -5,12 +5,14 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from contextcodec.gateway.signals import MAX_HOPS, NUMBER, Answer, Dial, HangUp, Key, Signal
+from contextcodec.gateway.signals import MAX_HOPS, NUMBER, Answer, Ceiling, Dial, HangUp, Key, Signal
 from contextcodec.streaming.call.talkspurts import Speech
 from contextcodec.streaming.protocol import MAX_NAME_LENGTH
 
 NEVER_FULL = 1000
 """A packet size that no packet reaches."""
+OUTAGE_S = 90
+"""How long a call waits in silence for a trunk or a room that is out of contact."""
 
 
 def new_dial(number: str, caller: str = "", name: str = "", hops: int = MAX_HOPS) -> Dial:
@@ -31,6 +33,11 @@ class Leg(ABC):
     @property
     def playing(self) -> bool:
         """Whether it holds speech or keys that would be lost if it were released."""
+        return False
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether it is out of contact with its far end, so that its silence says nothing of the talker."""
         return False
 
     def full_at(self, number: int) -> int:
@@ -108,7 +115,7 @@ class Echo(Leg):
     def take(self, signal: Signal) -> None:
         if isinstance(signal, Dial):
             self.tell(Answer())
-        elif isinstance(signal, Key):
+        elif isinstance(signal, Key | Ceiling):
             self.tell(signal)
 
     def hear(self, seat: int, speech: Speech) -> None:

@@ -6,14 +6,13 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from http import HTTPStatus
 
-from websockets import Request, Response, Subprotocol
+from websockets import Request, Response
 from websockets.asyncio.server import Server, ServerConnection, serve
 
 from contextcodec.gateway import config
 from contextcodec.gateway.adapters import twilio
 from contextcodec.gateway.router import Router
-from contextcodec.gateway.trunk.protocol import SUBPROTOCOL
-from contextcodec.gateway.trunk.websocket import PATH, SOCKET_OPTIONS, TrunkSocket
+from contextcodec.gateway.trunk.websocket import PATH, SOCKET_OPTIONS, TrunkSocket, choose_subprotocol
 from contextcodec.streaming.errors import CodecError
 
 logger = logging.getLogger("contextcodec.gateway")
@@ -60,7 +59,7 @@ async def listen(
         *settings.listen,
         ssl=_tls(settings),
         process_request=check,
-        select_subprotocol=lambda _socket, offered: Subprotocol(SUBPROTOCOL) if SUBPROTOCOL in offered else None,
+        select_subprotocol=lambda _socket, offered: choose_subprotocol(offered),
         server_header=None,
         logger=_quiet,
         **SOCKET_OPTIONS,

@@ -23,8 +23,12 @@ LAST_WORDS_S = 10
 """The most that a hang-up waits for the other leg to play what it holds."""
 _CLOSES = {
     signals.FULL: "busy",
+    signals.LINK_FULL: "busy",
     signals.NO_ROUTE: "no_route",
     signals.TRUNK_DOWN: "trunk_down",
+    signals.TRUNK_LOST: "trunk_down",
+    signals.FORGOTTEN: "trunk_down",
+    signals.UNDELIVERED: "trunk_down",
     signals.ROOM_DOWN: "room_down",
     signals.PEER_SILENT: "timeout",
     signals.NO_MEDIA: "timeout",
@@ -69,14 +73,15 @@ class Router:
         self.calls[call] = account
         for line in _lines(call):
             self._media.join(line)
-            account.record.framing_ms = framing_ms(call.other(line).packet_frames, self._media.layout.manifest)
         self._monitor.admit(account.record)
+        self._note_framing(call, account)
         callee.take(dataclasses.replace(dial, hops=dial.hops - 1))
 
     def review(self, call: Call) -> None:
         """Call it every two seconds for each call."""
         account = self.calls[call]
         self._report(call, account)
+        self._note_framing(call, account)
         if not call.answered and self.now - account.placed_at > RING_S:
             call.end(signals.NO_ANSWER)
 
@@ -101,6 +106,10 @@ class Router:
         if self.refusal or len(self.calls) >= self._config.max_calls:
             raise RefusedError(self.refusal or signals.FULL)
         return route.to
+
+    def _note_framing(self, call: Call, account: _Account) -> None:
+        for line in _lines(call):
+            account.record.framing_ms = framing_ms(call.other(line).packet_frames, self._media.layout.manifest)
 
     def _report(self, call: Call, account: _Account) -> None:
         if mixers := [line.mixer for line in _lines(call)]:

@@ -19,9 +19,11 @@ from contextcodec.gateway.media.udp import RtpPorts, UdpPort
 from contextcodec.gateway.sip.agent import Agent
 from contextcodec.gateway.sip.message import MAX_BYTES
 from contextcodec.gateway.status import status_pages
+from contextcodec.gateway.trunk.udp import Udp
 from contextcodec.gateway.trunk.websocket import TrunkSocket
 from contextcodec.streaming.codec.bundle import check_for_calls, find_bundle
 from contextcodec.streaming.errors import CodecError
+from contextcodec.streaming.protocol import Close, SessionError
 
 logger = logging.getLogger("contextcodec.gateway")
 
@@ -63,7 +65,8 @@ class Gateway:
     async def running(self) -> AsyncIterator[None]:
         """Carry calls for the length of the block. At its end, they are hung up with a reason."""
         config, core = self._config, self.core
-        trunks = {name: TrunkSocket(name, trunk, core.monitor) for name, trunk in core.trunks.items()}
+        udp = Udp(core.media.layout, core.monitor.drop, self._spawn)
+        trunks = {name: TrunkSocket(trunk, udp) for name, trunk in core.trunks.items()}
         core.media.warm_up()
         async with AsyncExitStack() as stack:
             if config.sip and core.agent:
@@ -73,6 +76,9 @@ class Gateway:
                     await stack.enter_async_context(
                         await listener.listen(config.websocket, list(trunks.values()), config.twilio, core.router)
                     )
+                if any(not trunk.url for trunk in config.trunk.values()):
+                    stack.callback(udp.close)
+                    await udp.listen(config.websocket)
             for name, entry in config.audiosocket.items():
                 serve = partial(audiosocket.serve, name, entry, core.router)
                 with _binding(f"audiosocket.{name}", entry.listen):
@@ -113,7 +119,7 @@ class Gateway:
     def _open_sip(self, sip: Sip, agent: Agent, stack: AsyncExitStack) -> None:
         def on_readable() -> None:  # The loop logs any exception from here, and goes on.
             for data, source in self._sip.receive(MAX_BYTES + 1):
-                agent.receive(data, Address(*source[:2]), time.perf_counter())
+                agent.receive(data, Address(*source[:2]), time.monotonic())
 
         with _binding("sip", sip.listen):
             self._sip, self._rtp = UdpPort(sip.listen), RtpPorts(sip)
@@ -129,7 +135,7 @@ class Gateway:
         while True:
             started, spent = time.perf_counter(), time.thread_time()
             try:
-                encoded, decoded = self.core.tick(started)
+                encoded, decoded = self.core.tick(time.monotonic())
             except Exception:
                 logger.exception("a tick failed")
                 self.core.router.end_all(signals.FAULT)
@@ -151,8 +157,11 @@ class Gateway:
         core.router.end_all(signals.STOPPING)
         for _ in range(_GOODBYE_TICKS):
             await asyncio.sleep(TICK_S)
-            if not (core.agent and core.agent.transactions.waiting):
+            links = [trunk.link for trunk in core.trunks.values() if trunk.link]
+            if not (core.agent and core.agent.transactions.waiting) and not any(link.delivering for link in links):
                 break
+        for trunk in core.trunks.values():
+            trunk.down(SessionError(Close.RESTART, "this gateway is stopping"), signals.STOPPING)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

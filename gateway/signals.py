@@ -13,10 +13,10 @@ KEYS = "0123456789*#ABCD"
 NUMBER = r"[0-9A-Za-z+*#._-]{1,64}"
 MAX_HOPS = 70
 
-_STRICT = ConfigDict(strict=True)
+STRICT = ConfigDict(strict=True)
 
 
-@dataclass(frozen=True, config=_STRICT)
+@dataclass(frozen=True, config=STRICT)
 class Dial:
     call: Annotated[str, Field(pattern="^[0-9a-f]{8}$")]
     """The id in the log of every gateway on the way."""
@@ -27,37 +27,44 @@ class Dial:
     """How many more times the call may be passed on."""
 
 
-@dataclass(frozen=True, config=_STRICT)
+@dataclass(frozen=True, config=STRICT)
 class Ringing:
     audible: bool = False
     """The far end plays its own tone or announcement."""
 
 
-@dataclass(frozen=True, config=_STRICT)
+@dataclass(frozen=True, config=STRICT)
 class Answer:
     pass
 
 
-@dataclass(frozen=True, config=_STRICT)
+@dataclass(frozen=True, config=STRICT)
 class Hold:
     on: bool
 
 
-@dataclass(frozen=True, config=_STRICT)
+@dataclass(frozen=True, config=STRICT)
 class Key:
     """The key that is now down, or none."""
 
     key: Annotated[str, Field(pattern="^[0-9*#A-D]?$")]
 
 
-@dataclass(frozen=True, config=_STRICT)
+@dataclass(frozen=True, config=STRICT)
 class Vacate:
     """The talker in a room's seat has gone. Any more speech from it is a new stream."""
 
     seat: Annotated[int, Field(ge=0, lt=SEATS)]
 
 
-@dataclass(frozen=True, config=_STRICT)
+@dataclass(frozen=True, config=STRICT)
+class Ceiling:
+    """The highest bit rate that the way onward has room for."""
+
+    bitrate: Annotated[int, Field(ge=1, le=1 << 16)]
+
+
+@dataclass(frozen=True, config=STRICT)
 class HangUp:
     status: Annotated[int, Field(ge=400, le=699)]
     """The SIP response for a caller who has not been answered."""
@@ -66,19 +73,23 @@ class HangUp:
     text: Annotated[str, Field(pattern="^[ A-Za-z0-9,.:'-]{0,100}$")]
 
 
-Signal: TypeAlias = Dial | Ringing | Answer | Hold | Key | Vacate | HangUp
+Signal: TypeAlias = Dial | Ringing | Answer | Hold | Key | Vacate | Ceiling | HangUp
 
 NORMAL = HangUp(480, 16, "hung up")
 CANCELLED = HangUp(487, 16, "cancelled")
 NO_ROUTE = HangUp(404, 1, "no route for this number")
 LOOP = HangUp(483, 25, "too many hops")
 FULL = HangUp(486, 34, "the call limit is reached")
+LINK_FULL = HangUp(486, 34, "the link has no room for another call")
 NO_PORT = HangUp(503, 47, "no RTP port can be opened")
 NO_ANSWER = HangUp(480, 19, "no answer")
 NO_CODEC = HangUp(488, 88, "no codec in common")
 PEER_SILENT = HangUp(408, 102, "the peer stopped answering")
 NO_MEDIA = HangUp(408, 102, "the peer's audio stopped")
 TRUNK_DOWN = HangUp(503, 38, "the trunk is down")
+TRUNK_LOST = HangUp(503, 38, "the other gateway has been out of contact for too long")
+FORGOTTEN = HangUp(503, 38, "the other gateway has restarted, or has given the trunk up")
+UNDELIVERED = HangUp(503, 38, "the call did not reach the other gateway in time")
 ROOM_DOWN = HangUp(503, 38, "the room cannot be entered")
 STOPPING = HangUp(503, 41, "the gateway is stopping")
 FAULT = HangUp(500, 41, "internal error")

@@ -8,8 +8,8 @@ from typing import Any
 
 from contextcodec.client.room import Connection, Event
 from contextcodec.gateway import config, signals
-from contextcodec.gateway.legs import Leg
-from contextcodec.gateway.signals import Answer, Dial, Ringing, Signal, Vacate
+from contextcodec.gateway.legs import OUTAGE_S, Leg
+from contextcodec.gateway.signals import Answer, Ceiling, Dial, Ringing, Signal, Vacate
 from contextcodec.streaming.call.seats import Seats
 from contextcodec.streaming.call.talkspurts import Speech
 from contextcodec.streaming.codec.bundle import Manifest
@@ -17,8 +17,8 @@ from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Joined, SessionErro
 
 logger = logging.getLogger("contextcodec.gateway")
 
-_REJOIN_S, _LEAVE_S = 30, 3
-"""How long a phone waits in silence for a room that was lost, and how long the room has to take a goodbye."""
+_LEAVE_S = 3
+"""How long the room has to take a goodbye."""
 
 
 class RoomLeg(Leg):
@@ -32,10 +32,15 @@ class RoomLeg(Leg):
         self._seats = Seats(self)
         self._task: asyncio.Task[None] | None = None
         self._giving_up: asyncio.TimerHandle | None = None
+        self._ceiling = max(manifest.bitrates)
 
     @property
     def packet_frames(self) -> int:
         return self._connection.profile.frames if self._task else 1
+
+    @property
+    def interrupted(self) -> bool:
+        return bool(self._task) and not self._connection.joined
 
     def take(self, signal: Signal) -> None:
         if isinstance(signal, Dial):
@@ -46,6 +51,9 @@ class RoomLeg(Leg):
 
     def hear(self, seat: int, speech: Speech) -> None:
         self._connection.send(speech)
+        if (ceiling := self._connection.plan.bitrate) != self._ceiling:
+            self._ceiling = ceiling
+            self.tell(Ceiling(ceiling))
 
     def push(self, seat: int, speech: Speech) -> None:
         self.say(seat, speech)
@@ -70,7 +78,7 @@ class RoomLeg(Leg):
         if not isinstance(event, SessionError):
             self._seats.receive(event)
         elif not self._giving_up:
-            self._giving_up = asyncio.get_running_loop().call_later(_REJOIN_S, self.tell, signals.ROOM_DOWN)
+            self._giving_up = asyncio.get_running_loop().call_later(OUTAGE_S, self.tell, signals.ROOM_DOWN)
         if isinstance(event, Joined):
             if self._giving_up:
                 self._giving_up.cancel()

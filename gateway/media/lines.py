@@ -1,6 +1,7 @@
 """A line is a leg that carries samples. It is where a call enters and leaves the codec."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from contextcodec.gateway.legs import NEVER_FULL, Leg
 from contextcodec.gateway.media.codecs import Pcm
 from contextcodec.gateway.media.dtmf import DtmfReader, DtmfWriter
 from contextcodec.gateway.media.tones import key_tone
-from contextcodec.gateway.signals import Key, Signal, Vacate
+from contextcodec.gateway.signals import Ceiling, Key, Signal, Vacate
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.call.mixer import Mixer
 from contextcodec.streaming.call.sender import Sender
@@ -22,7 +23,8 @@ class Line(Leg):
 
     sender: Sender
     mixer: Mixer
-    """Both are set when the line joins the media."""
+    bitrates: Sequence[int]
+    """Those that it may send. All three are set when the line joins the media."""
 
     def __init__(self) -> None:
         self.dtmf_reader, self.dtmf_writer = DtmfReader(lambda key: self.tell(Key(key))), DtmfWriter()
@@ -54,6 +56,9 @@ class Line(Leg):
             self.dtmf_writer.put(signal.key)
         elif isinstance(signal, Vacate):
             self.mixer.vacate(signal.seat)
+        elif isinstance(signal, Ceiling):
+            fitting = (bitrate for bitrate in self.bitrates if bitrate <= signal.bitrate)
+            self.sender.bitrate = max(fitting, default=min(self.bitrates))
 
     def hear(self, seat: int, speech: Speech) -> None:
         self.mixer.push(seat, speech)

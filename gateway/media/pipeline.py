@@ -1,5 +1,7 @@
 """The signal processing of all lines, on one clock. Each stage is one array operation for all of them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from contextcodec.gateway.media.codecs import NARROW, WIDE, Pcm
@@ -14,13 +16,14 @@ from contextcodec.streaming.resampling import BatchResampler, windows_of
 
 
 class Media:
-    def __init__(self, bundle: Bundle, bitrate: int, capacity: int) -> None:
+    def __init__(self, bundle: Bundle, bitrates: Sequence[int], capacity: int) -> None:
+        """Each line sends at the highest of `bitrates` that its call has room for."""
         self._encoders, self._decoders = EncoderBank(bundle, capacity), DecoderBank(bundle, MIXER_ROWS * capacity)
         self.layout = self._encoders.layout
         self.frames = 0
         """The number of the next frame, on every line."""
         self.rows: dict[Line, int] = {}
-        self._bitrate, self._frame_samples = bitrate, bundle.manifest.frame_samples
+        self._bitrates, self._bitrate, self._frame_samples = bitrates, max(bitrates), bundle.manifest.frame_samples
         self._rendered: list[tuple[Line, Pcm, Audio]] = []
         self._widen, self._narrow = BatchResampler(NARROW, WIDE, capacity), BatchResampler(WIDE, NARROW, capacity)
         self._tone_history = np.zeros((capacity, WINDOW - HOP), np.float32)
@@ -33,6 +36,7 @@ class Media:
 
     def join(self, line: Line) -> None:
         line.sender, line.mixer = Sender(self._encoders, self._bitrate, self.frames), Mixer(self._decoders)
+        line.bitrates = self._bitrates
         row = self.rows[line] = line.sender.row
         self._widen.history[row] = self._narrow.history[row] = self._tone_history[row] = 0
 

@@ -140,6 +140,8 @@ class SipLine(Line):
         idle = not (self._offering or self._unacknowledged)
         if self._holding != self._hold_offered and idle and now >= self._next_offer_at:
             self._offer_hold()
+        if now > self._heard_at + 1 and self.call and self.call.other(self).interrupted:
+            self._spoken_to = True  # For all that can be known.
         if now - self._heard_at > SILENT_S:
             listening, self._heard_at, self._spoken_to = self._spoken_to, now, False
             if listening or self._held or self._holding or not (self._stream.remote and self._stream.remote.sends):

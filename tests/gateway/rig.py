@@ -4,6 +4,7 @@ The phone writes and reads SIP and RTP by itself, so that the gateway's parser n
 """
 
 import itertools
+import math
 import re
 import struct
 from collections import defaultdict, deque
@@ -19,6 +20,7 @@ from contextcodec.gateway.media.codecs import MU_LAW
 from contextcodec.gateway.media.dtmf import DtmfReader
 from contextcodec.gateway.media.tones import HOP, WINDOW, find_keys
 from contextcodec.streaming.arrays import from_pcm, to_pcm
+from tests.gateway.wire import Wire
 from tests.support import RATE
 
 SECRET = "0123456789abcdef"
@@ -156,7 +158,7 @@ class Phone:
 
     def expect(self, kind, within_s=0.2):
         """The next message, which must be of this method or status. 100 Trying is passed over."""
-        deadline = self.world.now + within_s
+        deadline = self.world.now + within_s + 3 * self.world.wire.delay_s
         while not (waiting := [text for text in self.inbox if text.kind != "100"]) and self.world.now < deadline:
             self.world.run(0.02)
         assert [text.kind for text in waiting[:1]] == [str(kind)]
@@ -210,18 +212,26 @@ class _Port:
 
 
 class World:
-    def __init__(self, bundle, top="", trunk=""):
+    def __init__(self, bundle, top="", trunk="", **link):
         self.now, self.ports, self.strays = 0.0, {}, defaultdict(list)
-        self.gateways, self.phones, self.carried = [], [], []
-        self._flying = deque()
-        self.stalled = False
-        for site, url in ((1, 'url = "wss://far.example"'), (2, "")):
-            host, peer = f"192.0.2.{site}0", f"192.0.2.{site}1"
-            text = _CONFIG.format(top=top, host=host, peer=peer, secret=SECRET, trunk=f"{url}\n{trunk}")
-            self.gateways.append(Core(parse_config(text, Path()), bundle, self._on_sip, self._opener(host)))
-            self.phones.append(Phone(self, peer, self.gateways[-1]))
-        self.a, self.b = self.phones
-        self.connect()
+        self._bundle, self._settings = bundle, {"top": top, "trunk": trunk}
+        self.gateways = [self._gateway(end) for end in range(2)]
+        self.a, self.b = self.phones = [Phone(self, f"192.0.2.{end + 1}1", self.gateways[end]) for end in range(2)]
+        self.wire = Wire([gateway.trunks["far"] for gateway in self.gateways], **link)
+        self.run(0.16 * math.ceil(1 + 60 * self.wire.delay_s))  # In whole blocks of frames.
+
+    def _gateway(self, end):
+        host, peer, url = f"192.0.2.{end + 1}0", f"192.0.2.{end + 1}1", "" if end else 'url = "wss://far.example"'
+        trunk = f"{url}\n{self._settings['trunk']}"
+        text = _CONFIG.format(top=self._settings["top"], host=host, peer=peer, secret=SECRET, trunk=trunk)
+        return Core(parse_config(text, Path()), self._bundle, self._on_sip, self._opener(host))
+
+    def restart(self, end):
+        """As after a crash."""
+        host = self.gateways[end].agent.endpoint.address.host
+        self.ports = {address: queue for address, queue in self.ports.items() if address.host != host}
+        self.gateways[end] = self.phones[end].gateway = self._gateway(end)
+        self.wire.trunks[end] = self.gateways[end].trunks["far"]
 
     def _opener(self, host):
         return lambda: _Port(self, Address(host, 20000 + 2 * next(_unique) % 40000))
@@ -230,23 +240,16 @@ class World:
         phones = [phone for phone in self.phones if phone.address == address]
         (phones[0].inbox if phones else self.strays[address]).append(Text(data, self.now))
 
-    def connect(self):
-        for near, far in (self.gateways, self.gateways[::-1]):
-            near.trunks["far"].up(lambda data, far=far: self._flying.append((far, data)))
-
     def run(self, seconds):
         for _ in range(round(seconds / 0.02)):
-            self.now += 0.02
+            self.now = self.wire.now = self.now + 0.02
             for phone in self.phones:
                 for data in phone.outgoing.popleft() if phone.outgoing else ():
                     self.ports.get(phone.far_media, []).append((data, phone.media))
             for gateway in self.gateways:
                 gateway.tick(self.now - 0.01)
                 gateway.tick(self.now)
-            while self._flying and not self.stalled:
-                far, data = self._flying.popleft()
-                self.carried.append(data)
-                far.trunks["far"].receive(data)
+            self.wire.step()
 
     def skip(self, seconds):
         """Let time pass with few ticks, for the timers alone."""
@@ -275,7 +278,7 @@ class World:
         for gateway in self.gateways:
             assert not (gateway.router.calls)
             assert not (gateway.media.rows)
-            assert not (gateway.monitor.calls)
+            assert {record.kind for record in gateway.monitor.calls} <= {"trunk"}
             assert not (gateway.trunks["far"].channels)
             assert not (gateway.agent.endpoint.dialogs)
             assert not gateway.agent.transactions.waiting

@@ -52,27 +52,27 @@ def test_calls_share_one_message_for_each_packet_and_silence_sends_none(world, s
     for _ in range(10):
         world.call()
         ports.append(world.a.far_media)
-    world.carried.clear()
+    world.wire.sent.clear()
     world.run(0.4)
-    assert not world.carried
+    assert len(world.wire.sent) <= 2  # Reports.
     world.a.far_media = None
     world.a.speak(line_audio(speech[8000:24000]))
     while world.a.outgoing:
         for port in ports:
             world.ports[port].append((world.a.outgoing[0][0], world.a.media))
         world.run(0.02)
-    sizes = [len(data) for data in world.carried[-8:]]
-    assert len(world.carried) <= 13
-    assert np.mean(sizes) <= 6 + 10 * (2 + 10.5)
+    sizes = [len(data) for data in world.wire.sent if len(data) > 50 and not data.endswith(bytes(50))]
+    assert len(sizes) <= 13
+    assert np.median(sizes) <= 8 + 10 * (1 + 11)
 
 
 def test_the_delay_comes_back_after_the_trunk_stalls(bundle, speech):
-    world = World(bundle, trunk="packet_ms = 40")
+    world = World(bundle, trunk="packet_ms = 40", udp=False)
     world.call()
     world.a.speak(line_audio(speech) + 50 * SILENCE + line_audio(speech[:16000]))
     delays = []
     for stalled, seconds in ((False, 1), (True, 0.8), (False, 2.4)):
-        world.stalled = stalled
+        world.wire.stalled = stalled
         world.run(seconds)
         delays += [line.mixer.delay_ms for line in world.gateways[1].media.rows]
     assert delays[-1] <= delays[0] + 40

@@ -3,12 +3,12 @@
 import os
 import random
 import re
-from contextlib import suppress
 
 import pytest
 
-from contextcodec.streaming.protocol import SessionError
+from contextcodec.gateway.signals import TRUNK_DOWN
 from tests.gateway.rig import event, rtp
+from tests.gateway.wire import LOST
 
 _SPLINTERS = [
     *(b"\r\n", b"\n", b"\r", b"\0", b'"', b"\\", b"<", b">", b",", b";", b":", b" ", b"%", b"%0a", b"\xff", b"\xb2"),
@@ -46,9 +46,9 @@ def act(world, phone, requests, chance):
             payload, kind = chance.choice([(chance.randbytes(160), 0), (bytes(160), 9), (event(5, 160), 101)])
             for port in world.ports.values():
                 port.append((damage(rtp(chance.randrange(9), 0, payload, kind), chance), phone.media))
-        case 8 if world.carried:
-            with suppress(SessionError):
-                phone.gateway.trunks["far"].receive(damage(chance.choice(world.carried), chance))
+        case 8 if world.wire.carried:
+            world.wire.damaged = True
+            world.wire.messages[chance.randrange(2)].append((0, damage(chance.choice(world.wire.carried), chance)))
         case _:
             world.now += chance.choice((0, 0, 0, 0.5, 4, 33))
             world.run(0.02)
@@ -72,8 +72,8 @@ def test_nothing_stops_the_gateway_and_nothing_is_left_behind(world, seed):
         world.run(0.02)
     for gateway in world.gateways:
         del gateway.agent.receive
-        gateway.trunks["far"].down()  # Damage on the trunk can leave a call that only one end knows.
-    world.connect()
+        gateway.trunks["far"].down(LOST, TRUNK_DOWN)  # Damage on the trunk can leave a call that only one end knows.
+    world.run(0.04)
     world.now += 33
     world.run(0.02)
     for phone in world.phones:

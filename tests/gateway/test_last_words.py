@@ -30,8 +30,12 @@ class Meeting(Leg):
 
     packet_frames = 1
 
-    def __init__(self, bundle, packet_ms=80, far=True):
-        self.world, self.listener, self._bundle = World(bundle, trunk=f"packet_ms = {packet_ms}"), Mixer(bundle), bundle
+    def __init__(self, bundle, packet_ms=80, far=True, **link):
+        self.world, self.listener, self._bundle = (
+            World(bundle, trunk=f"packet_ms = {packet_ms}", **link),
+            Mixer(bundle),
+            bundle,
+        )
         self.world.gateways[far].router.exits["pbx" if far else "far"] = lambda: self
         self.world.a.invite()
         self.world.a.expect(200)
@@ -126,7 +130,8 @@ def test_the_last_words_come_before_the_bye(bundle, packet_ms, way):
     talker.expect(200)
     sent = len(talker.packets)
     listener.reply(listener.expect("BYE", within_s=1.2), 200)
-    assert loud_ms(listener) == pytest.approx(1000, abs=40)
+    assert 900 < loud_ms(listener) <= 1040  # A long first packet leaves delay to catch up on.
+    assert listener.gateway.monitor.totals().played >= 25
     assert len(talker.packets) == sent
     assert not any((totals := each.monitor.totals()).concealed or totals.late for each in world.gateways)
     world.assert_nothing_lingers()

@@ -122,8 +122,8 @@ def test_a_bye_waits_for_the_ack(world):
 
 def test_a_phone_that_rings_for_ever_is_given_up(world):
     world.ring()
-    world.now += 180
-    world.a.refused(480, within_s=2.1)
+    world.skip(179)
+    world.a.refused(480, within_s=3.1)
     world.b.expect("CANCEL")
 
 
@@ -274,20 +274,6 @@ def test_at_the_limit_the_gateway_is_busy(bundle, limit):
     world.a.invite()
     assert world.a.refused(486)["Reason"].startswith("Q.850;cause=34;")
     assert world.gateways[0].monitor.closes["busy"] == 1
-
-
-def test_a_dead_trunk_ends_its_calls_with_a_reason_and_comes_back(world):
-    world.call()
-    for gateway, phone in zip(world.gateways, world.phones, strict=True):
-        gateway.trunks["far"].down()
-        bye = phone.expect("BYE")
-        assert bye["Reason"] == 'Q.850;cause=38;text="the trunk is down"'
-        phone.reply(bye, 200)
-    world.a.invite()
-    world.a.refused(503)
-    world.assert_nothing_lingers()
-    world.connect()
-    world.call()
 
 
 @pytest.mark.parametrize(

@@ -13,18 +13,20 @@ import numpy as np
 import pytest
 import soxr
 from websockets.asyncio.client import connect
+from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from contextcodec.client.call import Call
 from contextcodec.gateway.config import parse_config
 from contextcodec.gateway.runner import Gateway
 from contextcodec.gateway.signals import Dial
-from contextcodec.gateway.trunk import websocket
-from contextcodec.gateway.trunk.protocol import SUBPROTOCOL, pack_signal
+from contextcodec.gateway.trunk import heartbeat, link
+from contextcodec.gateway.trunk.protocol import VERSION_1, pack_signal, unpack_signal
 from contextcodec.streaming.arrays import from_pcm, to_pcm
 from contextcodec.streaming.call.invite import parse_invite
 from tests.gateway.rig import from_line, keys_in, line_audio, pieces
 from tests.gateway.sites import LOOPBACK, SECRET, free_ports, make_certificate
+from tests.gateway.wire import LOST
 from tests.support import INTELLIGIBLE, RATE, TOKEN, best_stoi, needs
 
 UUID = struct.pack(">BH", 1, 16) + bytes(16)
@@ -86,9 +88,7 @@ async def converse(reader, writer, audio, rate):
 
 def trunk_client(port, model, secret=SECRET):
     headers = {"Authorization": f"Bearer {secret}", "Contextcodec-Model": model}
-    return connect(
-        f"ws://{LOOPBACK}:{port}/v1/trunk", additional_headers=headers, subprotocols=[SUBPROTOCOL], proxy=None
-    )
+    return connect(f"ws://{LOOPBACK}:{port}/v1/trunk", additional_headers=headers, subprotocols=[VERSION_1], proxy=None)
 
 
 async def test_audiosocket_reaches_an_echo_across_a_trunk_that_comes_back(speech):
@@ -105,9 +105,33 @@ async def test_audiosocket_reaches_an_echo_across_a_trunk_that_comes_back(speech
             async with asterisk(port) as (reader, writer):
                 heard = await converse(reader, writer, np.pad(speech[:RATE], (0, 8000)), 8000)
                 assert best_stoi(speech[:RATE], heard) > INTELLIGIBLE
+                near.trunks["far"].link.socket.drop(LOST)
                 writer.write(b"\3\0\0011\3\0\001#")
-                assert keys_in(await converse(reader, writer, np.zeros(12000, np.float32), 8000)) == "1#"
+                assert keys_in(await converse(reader, writer, np.zeros(24000, np.float32), 8000)) == "1#"
             await until(lambda: not (near.router.calls or far.router.calls))
+
+
+async def test_a_trunk_falls_back_to_version_1_for_a_gateway_that_refuses_any_other_offer():
+    """The far gateway is simulated, with the refusal of version 0.1.0."""
+
+    def check(connection, request):
+        if request.headers.get_all("Sec-WebSocket-Protocol") != [VERSION_1]:
+            return connection.respond(409, "the other gateway speaks only contextcodec.trunk.1")
+        return None
+
+    async def read(connection):
+        messages.append(await connection.recv())
+
+    (port, far_port), messages = free_ports(2), []
+    trunk = f'trunk.far = {{ secret = "{SECRET}", url = "ws://{LOOPBACK}:{far_port}" }}'
+    async with (
+        serve(read, LOOPBACK, far_port, process_request=check, subprotocols=[VERSION_1]),
+        running(lobby(port, "far") + trunk) as near,
+    ):
+        await until(lambda: near.trunks["far"].is_up)
+        async with asterisk(port):
+            await until(lambda: messages)
+    assert unpack_signal(messages[0])[1].number == "600"
 
 
 async def test_a_phone_talks_with_a_caller_in_a_room(server, bundle, speech):
@@ -229,15 +253,15 @@ async def test_a_trunk_is_refused_for_its_model_replaced_by_a_newer_and_dropped_
 
 
 async def test_a_trunk_that_falls_silent_is_behind_and_then_dead(bundle, monkeypatch):
-    for name, seconds in (("PING_S", 0.02), ("BACKLOG_S", 0.05), ("SILENT_S", 0.7)):
-        monkeypatch.setattr(websocket, name, seconds)
+    for module, name, seconds in ((link, "PING_S", 0.02), (heartbeat, "BACKLOG_S", 0.05), (link, "SILENT_S", 0.7)):
+        monkeypatch.setattr(module, name, seconds)
     (port,) = free_ports(1)
     async with running(listening(port)) as core, trunk_client(port, bundle.manifest.id) as far:
         await far.send(pack_signal(0, Dial("0123abcd", "600", "", "", 9)))
-        await until(lambda: core.router.calls and core.trunks["far"].record.round_trips_ms)
+        await until(lambda: core.router.calls and core.trunks["far"].link.record.round_trips_ms)
         far.transport.pause_reading()
+        await until(lambda: core.trunks["far"].link.behind)
         await until(lambda: not core.router.calls)
-        assert core.trunks["far"].behind
         assert (core.monitor.closes["timeout"], core.monitor.closes["trunk_down"]) == (1, 1)
         far.transport.abort()
 
