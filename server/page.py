@@ -38,8 +38,10 @@ _POLICY = (
     "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; worker-src 'self'; connect-src 'self'; "
     "style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
+_WORKER = WEB / "worker" / "main.js"
+_WORKER_POLICY = _POLICY.replace("connect-src 'self'", "connect-src 'self' https:")
+"""For the worker alone, which has no document. Only a room can say at which host and port its WebTransport is."""
 _HEADERS = {
-    "Content-Security-Policy": _POLICY,
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Permissions-Policy": "microphone=(self)",
@@ -62,10 +64,10 @@ def _digest(parts: Iterable[bytes]) -> str:
 class _File:
     """One response. It is compressed when first asked for, so a server that no browser visits spends nothing on it."""
 
-    def __init__(self, source: Path | bytes, suffix: str, version: str, caching: str) -> None:
+    def __init__(self, source: Path | bytes, suffix: str, version: str, caching: str, policy: str = _POLICY) -> None:
         self._source, self._type = source, _TYPES[suffix]
         self._tag = f'"{version}"'
-        self._headers = _HEADERS | {"ETag": f"W/{self._tag}", "Cache-Control": caching}
+        self._headers = _HEADERS | {"ETag": f"W/{self._tag}", "Cache-Control": caching, "Content-Security-Policy": policy}
         self._zipped: bytes | None = None
         self._zipping = asyncio.Lock()
 
@@ -98,7 +100,7 @@ def _site(bundle: Bundle) -> dict[str, _File]:
     shell = {path: path.read_bytes() for pattern in _SHELL for path in sorted(WEB.glob(pattern))}
     version = _digest(shell.values())
     files = {
-        f"assets/{version}/{path.relative_to(WEB).as_posix()}": _File(body, path.suffix, version, _FOR_GOOD)
+        f"assets/{version}/{path.relative_to(WEB).as_posix()}": _File(body, path.suffix, version, _FOR_GOOD, _WORKER_POLICY if path == _WORKER else _POLICY)
         for path, body in shell.items()
     }
     small, large = list(files), {}

@@ -63,7 +63,7 @@ class SpeechQuic(QuicConnection):
         super().__init__(configuration=configuration, original_destination_connection_id=original_id)
         self.authentic = 0
         """How many packets were new and passed their tag."""
-        self._must_ask_delay = False
+        self._must_ask_delay, self._acked_at = False, 0.0
         self._crypto_retransmitted = True  # Or a browser's early repeats of its hello would be taken for a loss.
         for limit, streams in ((self._local_max_streams_bidi, 1), (self._local_max_streams_uni, 3)):
             limit.value = limit.sent = streams  # The request; HTTP/3's control stream and QPACK's two.
@@ -100,11 +100,13 @@ class SpeechQuic(QuicConnection):
         number, crypto, frames = self._packet_number, self._cryptos[tls.Epoch.ONE_RTT], BufferWriter()
         self._packet_number += 1
         space.largest_sent_packet = number
-        if space.ack_at is not None and space.largest_received_time is not None:
+        # After a fade the browser's window is full, and all that it can send is acknowledgements. One of those frees it.
+        owed = space.ack_at is not None or (now - self._acked_at > 2 * ACK_DELAY_S and len(space.ack_queue) > 0)
+        if owed and space.largest_received_time is not None:
             frames.push_uint_var(QuicFrameType.ACK)
             delay = int((now - space.largest_received_time) * 1e6) >> self._local_ack_delay_exponent
             push_ack_frame(frames, space.ack_queue, delay, _MAX_ACK_BYTES - 1)
-            space.ack_at = None
+            space.ack_at, self._acked_at = None, now
             sent = QuicSentPacket(
                 delivery_handlers=[(self._on_ack_delivery, (space, space.largest_received_packet))],
                 epoch=tls.Epoch.ONE_RTT,

@@ -42,6 +42,11 @@ def test_the_page_may_load_nothing_from_elsewhere(server):
     assert b"{{" not in body
 
 
+def test_only_the_worker_may_open_webtransport(server, shell):
+    wider = [path for path in shell if "https:" in get(server, path)[1]["Content-Security-Policy"]]
+    assert [path.split("/", 2)[2] for path in wider] == ["worker/main.js"]
+
+
 def test_the_page_is_checked_on_each_visit_and_its_files_never(server, shell):
     headers = get(server, "")[1]
     assert headers["Cache-Control"] == "no-cache"

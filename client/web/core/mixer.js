@@ -1,18 +1,19 @@
-// Everyone whom a listener hears, as in streaming/call/mixer.py and seats.py.
+// Everyone whom a listener hears, as in streaming/call/mixer.py.
 
 import { SAMPLE_RATE, TICK_SAMPLES } from "./clock.js";
 import { mix, Playout } from "./playout.js";
+import { Seats } from "./seats.js";
 
 const FAREWELL_TICKS = (3 * SAMPLE_RATE) / TICK_SAMPLES; // Someone who has left may still have words in the buffer.
 const MAX_LEAVING = 8;
 const MAX_WAITING_PACKETS = 512;
 
 export class Mixer {
-  /** By seat. */
-  callers = new Map();
   /** Frames, of all talkers so far. Those that overflow while no sound is being played are shed. */
   counts = { played: 0, trimmed: 0, concealed: 0, late: 0, shed: 0 };
   #newDecoder;
+  #seats = new Seats(this);
+  #seated = new Map();
   #leaving = [];
   #waiting = [];
 
@@ -25,30 +26,38 @@ export class Mixer {
   }
 
   get delayMs() {
-    return Math.max(0, ...[...this.callers.values()].map(({ playout }) => playout.buffer.delayMs));
+    return Math.max(0, ...[...this.#seated.values()].map(({ playout }) => playout.buffer.delayMs));
+  }
+
+  get callers() {
+    return this.#seats.callers;
   }
 
   get #everyone() {
-    return [...this.callers.values(), ...this.#leaving];
+    return [...this.#seated.values(), ...this.#leaving];
   }
 
-  receive({ type, seat, ...fields }) {
-    const caller = this.callers.get(seat);
-    if (type === "voice" && caller) {
-      // A jitter buffer takes packets only between ticks.
-      this.#waiting.push([caller.playout.buffer, fields]);
-      if (this.#waiting.length > MAX_WAITING_PACKETS) this.counts.shed += this.#waiting.shift()[1].frames.length;
-    } else if (type === "caller" && caller?.session === fields.session) {
-      Object.assign(caller, { name: fields.name, muted: fields.muted });
-    } else if (type === "caller") {
-      this.#dismiss(seat);
-      const { session, name, muted } = fields;
-      this.callers.set(seat, { seat, session, name, muted, playout: new Playout(this.#newDecoder()) });
-    } else if (type === "left") {
-      this.#dismiss(seat);
-    } else if (type === "joined") {
-      for (const taken of [...this.callers.keys()]) this.#dismiss(taken); // The room now says who is still there.
-    }
+  isSpeaking(seat) {
+    return this.#seated.get(seat)?.playout.buffer.talking ?? false;
+  }
+
+  /** Takes a room's messages. */
+  receive(message) {
+    this.#seats.receive(message);
+  }
+
+  push(seat, speech) {
+    if (!this.#seated.has(seat)) this.#seated.set(seat, { playout: new Playout(this.#newDecoder()) });
+    // A jitter buffer takes packets only between ticks.
+    this.#waiting.push([this.#seated.get(seat).playout.buffer, speech]);
+    if (this.#waiting.length > MAX_WAITING_PACKETS) this.counts.shed += this.#waiting.shift()[1].frames.length;
+  }
+
+  vacate(seat) {
+    if (!this.#seated.has(seat)) return;
+    if (this.#leaving.length === MAX_LEAVING) this.#close(this.#leaving[0]);
+    this.#leaving.push({ ...this.#seated.get(seat), ticksLeft: FAREWELL_TICKS });
+    this.#seated.delete(seat);
   }
 
   async tick() {
@@ -62,13 +71,6 @@ export class Mixer {
       if (caller.ticksLeft-- <= 0 && caller.playout.buffer.drained) this.#close(caller);
     }
     return mix(voices);
-  }
-
-  #dismiss(seat) {
-    if (!this.callers.has(seat)) return;
-    if (this.#leaving.length === MAX_LEAVING) this.#close(this.#leaving[0]);
-    this.#leaving.push({ ...this.callers.get(seat), ticksLeft: FAREWELL_TICKS });
-    this.callers.delete(seat);
   }
 
   #close(leaver) {

@@ -35,6 +35,8 @@ export class Path {
   /** The user's choice, if any. */
   profile = null;
   figures = () => [];
+  /** What the carrier sends by itself for each datagram that comes. A plan leaves room for it. */
+  ackBytes = 0;
   /** The far end's last report. */
   far = NO_FEEDBACK;
   loss = new Loss();
@@ -70,7 +72,7 @@ export class Path {
 
   plan(bitrates = this.#layout.bitrates) {
     const roundTripMs = this.#roundTrips.length && Math.min(...this.#roundTrips);
-    return choose({ ...this.far, roundTripMs, overhead: this.#overhead }, bitrates, this.profile);
+    return choose({ ...this.far, roundTripMs, overhead: this.#overhead + this.ackBytes }, bitrates, this.profile);
   }
 
   /** Whether the far end has stopped confirming datagrams, or never began. */
@@ -122,6 +124,12 @@ export class Path {
   /** A stream that comes from the far end has ended, and its number may be used again. */
   forget(stream) {
     this.#sieve.forget(stream);
+  }
+
+  /** The carrier has just opened, so an answer is asked for at once, however long the last was awaited. */
+  probe(now) {
+    if (!this.carrying) this.#askingSince = now;
+    this.#urgentAt = now;
   }
 
   tick(now) {

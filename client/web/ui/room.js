@@ -3,6 +3,7 @@
 import { $, formatBytes, fromTemplate, setText } from "./dom.js";
 
 const STATES = { joining: "Joining…", testing: "Checking for echo…", busy: "Waiting for a place" };
+const CARRIERS = { websocket: "the WebSocket", webtransport: "WebTransport datagrams" };
 const FIGURES_MS = 1000;
 
 let figuresAt = 0;
@@ -26,11 +27,15 @@ function showFigure(id, value, note) {
   setText($(`${id} small`), note);
 }
 
-function showFigures({ sent, received, loss, counts, delayMs, roundTripMs }, deviceMs) {
+const percent = (share) => `${(100 * share).toFixed(1)} %`;
+
+function showFigures({ sent, received, loss, linkLoss, counts, delayMs, roundTripMs }, deviceMs) {
   for (const [id, { bitsPerSecond, bytes }] of [["#sending", sent], ["#receiving", received]]) {
-    showFigure(id, `${(bitsPerSecond / 1000).toFixed(1)} kbit/s`, `${formatBytes(bytes)} with headers`);
+    showFigure(id, `${(bitsPerSecond / 1000).toFixed(1)} kbit/s`, `${formatBytes(bytes)} as billed`);
   }
-  showFigure("#loss", `${(100 * loss).toFixed(1)} %`, `${counts.concealed + counts.shed} unheard, ${counts.unsent} unsent`);
+  if (linkLoss) showFigure("#link-loss", `${percent(linkLoss.received)} in`, `${percent(linkLoss.sent)} out`);
+  else showFigure("#link-loss", "–", "hidden by TCP");
+  showFigure("#loss", percent(loss), `${counts.concealed + counts.shed} unheard, ${counts.unsent} unsent`);
   if (delayMs === null) return showFigure("#delay", "–", "");
   showFigure("#delay", `${10 * Math.round((delayMs + deviceMs) / 10)} ms`, `round trip ${Math.round(roundTripMs)} ms`);
 }
@@ -44,9 +49,10 @@ export function clearRoom(self) {
 
 /** `report` is the worker's, and `self` has the caller's own name and mute. */
 export function showRoom(report, self, deviceMs) {
-  const { state, callId, people, profile, speaking = false } = report;
+  const { state, callId, people, profile, bitrate, carrier, speaking = false } = report;
   const joined = state === "joined";
   setText($("#link-state"), joined ? `Connected, ${profile} profile` : (STATES[state] ?? "Reconnecting…"));
+  setText($("#carrier"), joined ? `Speech goes over ${CARRIERS[carrier]}, at ${bitrate} bit/s.` : "");
   setText($("#call-id"), callId ? `Call ${callId}` : "");
   $("#link-state").classList.toggle("up", joined);
   $("#alone").toggleAttribute("hidden", !joined || people.length > 0);

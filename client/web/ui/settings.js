@@ -12,7 +12,7 @@ const property = (name) => (field(name).type === "checkbox" ? "checked" : "value
 
 export function readSettings() {
   const settings = Object.fromEntries(FIELDS.map((name) => [name, field(name)[property(name)]]));
-  return { ...settings, bitrate: Number(settings.bitrate) };
+  return { ...settings, bitrate: Number(settings.bitrate) || "auto" };
 }
 
 function recall() {

@@ -1,7 +1,6 @@
 import { SAMPLE_RATE } from "../core/clock.js";
 import { EchoWatch } from "../core/echo.js";
 import { Mixer } from "../core/mixer.js";
-import { PROFILES } from "../core/profiles.js";
 import { keepRecent } from "../core/recent.js";
 import { Connection } from "./connection.js";
 import { Decoder } from "./codec.js";
@@ -10,7 +9,7 @@ import { Sender } from "./sender.js";
 const REMEMBERED_REPORTS = 125; // Ten seconds.
 const RESAMPLING_MS = 4;
 
-/** One caller in a room. `settings` has name, bitrate, profile (or "auto"), muted and open. */
+/** One caller in a room. `settings` has name, bitrate and profile (or "auto"), muted and open. */
 export class Call {
   #codec;
   #tell;
@@ -20,7 +19,6 @@ export class Call {
   #mixer;
   #connection;
   #echo = null;
-  #announced = null;
   #history = [];
 
   constructor(codec, tell, { link, token, settings, watch }) {
@@ -28,8 +26,7 @@ export class Call {
     this.#sender = new Sender(codec);
     this.#mixer = new Mixer(() => new Decoder(codec));
     this.watchForEcho(watch);
-    this.#connection = new Connection(link, codec.layout, this);
-    this.#announced = this.#status;
+    this.#connection = new Connection(link, codec.layout, settings, this);
   }
 
   get quiet() {
@@ -41,18 +38,14 @@ export class Call {
     return this.#echo !== null && !this.#echo.clear;
   }
 
-  get #profile() {
-    return PROFILES.find(({ name }) => name === this.#settings.profile) ?? this.#connection.chooser.profile;
-  }
-
-  get #status() {
-    return { profile: this.#profile.name, muted: this.#settings.muted };
-  }
-
   // For the connection.
 
   terms() {
-    return { model: this.#codec.manifest.id, name: this.#settings.name, token: this.#token, ...this.#status };
+    return { model: this.#codec.manifest.id, name: this.#settings.name, token: this.#token };
+  }
+
+  get alone() {
+    return this.#mixer.callers.size === 0;
   }
 
   figures() {
@@ -61,7 +54,6 @@ export class Call {
 
   receive(message) {
     if (message.type === "joined" && message.key) this.#tell("key", { key: message.key });
-    if (message.type === "pong") this.#announce(); // It may have changed the profile.
     this.#mixer.receive(message);
   }
 
@@ -73,7 +65,7 @@ export class Call {
 
   adjust(settings) {
     this.#settings = settings;
-    this.#announce();
+    this.#connection.configure(settings);
   }
 
   /** For each microphone that is opened. `wanted` says that its echo is not cancelled, and should be if there is any. */
@@ -92,16 +84,16 @@ export class Call {
       this.#echo.listen(played, samples);
       if (this.#echo.found) this.#tell("echo");
     }
-    const { open, bitrate } = this.#settings;
-    const terms = { open: open && !this.#held, bitrate, packetFrames: this.#profile.frames };
+    const { bitrate, profile } = this.#connection.plan;
+    const terms = { open: this.#settings.open && !this.#held, bitrate, packetFrames: profile.frames };
     for (const packet of await this.#sender.push(samples, terms)) {
       this.#connection.sendVoice(packet);
     }
   }
 
   report({ queued, starved, dropped }) {
-    const { state, callId, sent, received, unsent } = this.#connection;
-    const { roundTripMs } = this.#connection.chooser;
+    const { state, callId, traffic, spoken, unsent, plan } = this.#connection;
+    const { carrier, roundTripMs, loss: linkLoss, malformed } = this.#connection.link;
     const { counts, delayMs: bufferMs } = this.#mixer;
     const callers = [...this.#mixer.callers.values()].sort((a, b) => a.seat - b.seat);
     const now = performance.now();
@@ -114,27 +106,23 @@ export class Call {
       state: state === "joined" && this.#held ? "testing" : state,
       callId,
       speaking: this.#sender.talking && this.#settings.open,
-      people: callers.map(({ name, muted, playout }) => ({ name, muted, speaking: playout.buffer.talking })),
-      profile: this.#profile.name,
-      sent: { bytes: sent.bytes, bitsPerSecond: sent.bitsPerSecond(now) },
-      received: { bytes: received.bytes, bitsPerSecond: received.bitsPerSecond(now) },
+      people: callers.map(({ name, muted, seat }) => ({ name, muted, speaking: this.#mixer.isSpeaking(seat) })),
+      profile: plan.profile.name,
+      bitrate: plan.bitrate,
+      carrier,
+      ...traffic.read(now),
+      linkLoss,
       loss: unheard / (since("played") + unheard || 1),
       roundTripMs,
       // Half a round trip to the room, and as much again for a talker whose link is taken to be like ours.
       delayMs: roundTripMs === null ? null : ownMs + roundTripMs,
       codecShare: since("busyMs") / (since("now") || 1),
-      counts: { ...counts, unsent, starved, dropped },
+      counts: { ...counts, spoken, unsent, malformed, starved, dropped },
     });
   }
 
   end() {
     for (const packet of this.#sender.flush()) this.#connection.sendVoice(packet);
     this.#connection.close();
-  }
-
-  #announce() {
-    if (JSON.stringify(this.#status) === JSON.stringify(this.#announced)) return;
-    this.#announced = this.#status;
-    this.#connection.update(this.#announced);
   }
 }
