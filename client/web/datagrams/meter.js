@@ -11,6 +11,7 @@ const [WINDOW_S, WINDOWS] = [1.5, 40];
 const [QUEUE_MS, GROWTH_MS, OVERFLOW] = [250, 40, 0.2];
 const [BACKLOG_MS, DRAINING] = [700, 0.75];
 const [PATIENCE_S, MAX_PATIENCE_S] = [30, 480];
+const [DOUBLING_S, MAX_DOUBLINGS] = [15, 14];
 
 export class Loss {
   /** The highest sequence number, counted on past its wrap. */
@@ -85,7 +86,9 @@ export class Capacity {
   estimate(least, now) {
     const pairs = [...this.#pairs].sort((a, b) => a - b);
     let rate = pairs.length ? Math.max(pairs[pairs.length >> 1], least) : 0;
-    if (now < this.#fullUntil) rate = Math.min(rate || WIDE, this.#fullRate * (this.#queueMs > BACKLOG_MS ? DRAINING : 1));
+    const doublings = Math.max(now - this.#fullUntil, 0) / DOUBLING_S;
+    const share = this.#queueMs > BACKLOG_MS ? DRAINING : 2 ** doublings;
+    if (doublings < MAX_DOUBLINGS) rate = Math.min(rate || WIDE, this.#fullRate * share);
     return Math.min(Math.ceil(rate), WIDE);
   }
 
@@ -98,7 +101,7 @@ export class Capacity {
     this.#queueMs = best - Math.min(...this.#bests);
     if (this.#queueMs > QUEUE_MS && (this.#growing > 1 || overflowing) && steady) {
       if (now >= this.#fullUntil) {
-        const again = now < this.#fullUntil + this.#patienceS;
+        const again = now < this.#fullUntil + 3 * DOUBLING_S;
         this.#patienceS = again ? Math.min(2 * this.#patienceS, MAX_PATIENCE_S) : PATIENCE_S;
       }
       [this.#fullRate, this.#fullUntil] = [bytes / (now - opened), now + this.#patienceS];
