@@ -22,7 +22,7 @@ from contextcodec.streaming.errors import CodecError
 WEB = Path(__file__).parents[1] / "client" / "web"
 _PAGE, _SERVICE_WORKER = WEB / "index.html", WEB / "service-worker.js"
 _RUNTIME = WEB / "vendor" / "onnxruntime" / "ort-wasm-simd-threaded.wasm"
-_SHELL = ("*.css", "*.svg", "audio/*.js", "core/*.js", "datagrams/*.js", "ui/*.js", "worker/*.js", "vendor/**/*.mjs")
+_SHELL = ("*.css", "*.svg", "audio/*.js", "core/*.js", "ui/*.js", "worker/*.js", "vendor/**/*.mjs")
 _TYPES = {
     ".bin": "application/octet-stream",
     ".css": "text/css",
@@ -67,7 +67,11 @@ class _File:
     def __init__(self, source: Path | bytes, suffix: str, version: str, caching: str, policy: str = _POLICY) -> None:
         self._source, self._type = source, _TYPES[suffix]
         self._tag = f'"{version}"'
-        self._headers = _HEADERS | {"ETag": f"W/{self._tag}", "Cache-Control": caching, "Content-Security-Policy": policy}
+        self._headers = _HEADERS | {
+            "ETag": f"W/{self._tag}",
+            "Cache-Control": caching,
+            "Content-Security-Policy": policy,
+        }
         self._zipped: bytes | None = None
         self._zipping = asyncio.Lock()
 
@@ -100,7 +104,9 @@ def _site(bundle: Bundle) -> dict[str, _File]:
     shell = {path: path.read_bytes() for pattern in _SHELL for path in sorted(WEB.glob(pattern))}
     version = _digest(shell.values())
     files = {
-        f"assets/{version}/{path.relative_to(WEB).as_posix()}": _File(body, path.suffix, version, _FOR_GOOD, _WORKER_POLICY if path == _WORKER else _POLICY)
+        f"assets/{version}/{path.relative_to(WEB).as_posix()}": _File(
+            body, path.suffix, version, _FOR_GOOD, _WORKER_POLICY if path == _WORKER else _POLICY
+        )
         for path, body in shell.items()
     }
     small, large = list(files), {}

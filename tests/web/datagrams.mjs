@@ -3,7 +3,7 @@
 import { hex } from "../../client/web/core/invite.js";
 import { Layout } from "../../client/web/core/packing.js";
 import { PROFILES } from "../../client/web/core/profiles.js";
-import { Path } from "../../client/web/datagrams/path.js";
+import { Path } from "../../client/web/core/path.js";
 
 const plain = (speech) => ({ ...speech, frames: speech.frames.map(String) });
 const speechOf = (fields) => ({ ...fields, frames: fields.frames.map(BigInt) });

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { Traffic } from "../../client/web/core/traffic.js";
-import { Opening } from "../../client/web/datagrams/opening.js";
+import { Opening } from "../../client/web/core/opening.js";
 
 /** The seconds at which handshakes start in ten minutes. Each fails at once. */
 function attempts({ bitrate, roundTripMs, alone = false, talks = () => false, lateJoinMs = 0 }) {

@@ -1,7 +1,7 @@
 // A caller's datagrams for one stay in a room: a `Path` on timers, over as many WebTransport sessions as it takes.
 
-import { Opening } from "../datagrams/opening.js";
-import { Path } from "../datagrams/path.js";
+import { Opening } from "../core/opening.js";
+import { Path } from "../core/path.js";
 import { QUIC_ACK_BYTES, QUIC_BYTES } from "../core/traffic.js";
 import { Session } from "./webtransport.js";
 

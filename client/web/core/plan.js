@@ -1,7 +1,7 @@
 // The packet length, bit rate and redundancy that suit a link, as in streaming/datagrams/plan.py.
 
-import { PROFILES } from "../core/profiles.js";
-import { HEADER_BYTES, RUN_HEADER_BYTES } from "./format.js";
+import { PROFILES } from "./profiles.js";
+import { HEADER_BYTES, RUN_HEADER_BYTES } from "./datagram.js";
 
 export const FRAME_S = 0.04;
 const SHARES = { 1: 0.4, 2: 0.4, 4: 0.75, 10: 0.95 };

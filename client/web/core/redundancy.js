@@ -1,8 +1,8 @@
 // Repeats of earlier packets, as in streaming/datagrams/redundancy.py. A caller sends one stream, and hears many.
 
-import { keepRecent } from "../core/recent.js";
-import { FRAME_NUMBERS, framesAhead, MAX_PACKET_FRAMES } from "../core/talkspurts.js";
-import { MAX_DEPTH, MAX_RUN_FRAMES } from "./format.js";
+import { keepRecent } from "./recent.js";
+import { FRAME_NUMBERS, framesAhead, MAX_PACKET_FRAMES } from "./talkspurts.js";
+import { MAX_DEPTH, MAX_RUN_FRAMES } from "./datagram.js";
 
 const [WINDOW_FRAMES, FORGET_S] = [512, 30];
 

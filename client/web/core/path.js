@@ -1,8 +1,8 @@
 // A caller's end of its datagrams, as in streaming/datagrams/path.py. Times are in seconds.
 
-import { keepRecent } from "../core/recent.js";
-import { join, modulo } from "../core/talkspurts.js";
-import { ahead, NO_FEEDBACK, packDatagram, packFeedback, packRuns, PAIR_CHUNK, parse, WRAP } from "./format.js";
+import { keepRecent } from "./recent.js";
+import { join, modulo } from "./talkspurts.js";
+import { ahead, NO_FEEDBACK, packDatagram, packFeedback, packRuns, PAIR_CHUNK, parse, WRAP } from "./datagram.js";
 import { Capacity, Loss } from "./meter.js";
 import { choose, FRAME_S } from "./plan.js";
 import { Repeater, Sieve } from "./redundancy.js";

@@ -1,7 +1,7 @@
 // What the arrivals of datagrams say of the link, as in streaming/datagrams/meter.py. Times are in seconds.
 
-import { keepRecent } from "../core/recent.js";
-import { ahead, MAX_DEPTH } from "./format.js";
+import { keepRecent } from "./recent.js";
+import { ahead, MAX_DEPTH } from "./datagram.js";
 
 const WIDE = 2_000_000;
 const [MEMORY, TOLERATED] = [400, 3];

@@ -2,7 +2,7 @@
 //
 // A run is { stream, first, bitrate, frames, repeats, lead, last }.
 
-import { FRAME_NUMBERS, MAX_PACKET_FRAMES, modulo } from "../core/talkspurts.js";
+import { FRAME_NUMBERS, MAX_PACKET_FRAMES, modulo } from "./talkspurts.js";
 
 export const [HEADER_BYTES, RUN_HEADER_BYTES] = [4, 5];
 export const WRAP = 1 << 16;
