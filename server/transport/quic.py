@@ -100,7 +100,7 @@ class SpeechQuic(QuicConnection):
         number, crypto, frames = self._packet_number, self._cryptos[tls.Epoch.ONE_RTT], BufferWriter()
         self._packet_number += 1
         space.largest_sent_packet = number
-        # After a fade the browser's window is full, and all that it can send is acknowledgements. One of those frees it.
+        # After a fade the browser's window is full, and it can send only acknowledgements. To answer one frees it.
         owed = space.ack_at is not None or (now - self._acked_at > 2 * ACK_DELAY_S and len(space.ack_queue) > 0)
         if owed and space.largest_received_time is not None:
             frames.push_uint_var(QuicFrameType.ACK)
