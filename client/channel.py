@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Literal
-from urllib.parse import urlsplit
+from typing import Any, Literal
+from urllib.parse import parse_qs, urldefrag, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from websockets.asyncio import client as websockets_client
@@ -12,6 +12,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from contextcodec.client.billing import TcpBytes
 from contextcodec.client.local_servers import find_token
+from contextcodec.client.trust import explain, pinned
 from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.protocol import (
     Close,
@@ -92,6 +93,9 @@ def proxy_for(url: str) -> Literal[True] | None:
 
 @asynccontextmanager
 async def open_channel(url: str, timeout_s: float | None) -> AsyncIterator[Channel]:
+    """With `#pin=PIN` after the URL, the server must hold that key."""
+    url, fragment = urldefrag(url)
+    tls: dict[str, Any] = {"ssl": pinned(pin) for pin in parse_qs(fragment).get("pin", [])}
     try:
         socket = await websockets_client.connect(
             url,
@@ -100,10 +104,11 @@ async def open_channel(url: str, timeout_s: float | None) -> AsyncIterator[Chann
             open_timeout=timeout_s,
             close_timeout=_CLOSE_TIMEOUT_S,
             ping_interval=None,  # A ping would wait behind a file's audio. `timeout_s` finds a dead server.
+            **tls,
         )
     except (OSError, ValueError, WebSocketException) as error:
         parts = urlsplit(url)
         server = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"  # The rest may hold a secret.
-        raise SessionError(Close.VANISHED, f"cannot connect to {server}: {str(error) or 'no answer'}") from error
+        raise SessionError(Close.VANISHED, f"cannot connect to {server}: {explain(error)}") from error
     async with socket:
         yield Channel(socket, timeout_s)

@@ -9,6 +9,7 @@ from contextcodec.streaming.errors import CodecError
 
 ECHO = "echo"
 _ROOM = re.compile(f"[0-9a-f]{{32}}|{ECHO}")
+_PIN = re.compile("[0-9a-f]{32}")
 _ROUTE_LENGTH = 8
 _SECURE = {"http": False, "ws": False, "https": True, "wss": True}
 
@@ -33,11 +34,13 @@ class Invite:
     token: str | None = field(default=None, repr=False)
     key: str | None = field(default=None, repr=False)
     """The server's signature, which admits to this room."""
+    pin: str | None = None
+    """Names the server's TLS key, for a certificate that no authority of the client's has signed."""
 
     @property
     def page(self) -> str:
         """The link to share. It never holds the token."""
-        fields = {"room": self.room} | ({"key": self.key} if self.key else {})
+        fields = {name: value for name, value in (("room", self.room), ("key", self.key), ("pin", self.pin)) if value}
         return f"{'https' if self.secure else 'http'}://{self.server}/#{urlencode(fields)}"
 
     @property
@@ -45,7 +48,8 @@ class Invite:
         return self.endpoint(f"rooms/{route(self.room)}")
 
     def endpoint(self, path: str) -> str:
-        return f"{'wss' if self.secure else 'ws'}://{self.server}/v1/{path}"
+        """For `open_channel`, which takes the pin from it."""
+        return f"{'wss' if self.secure else 'ws'}://{self.server}/v1/{path}{f'#pin={self.pin}' if self.pin else ''}"
 
 
 def parse_invite(text: str) -> Invite:
@@ -61,7 +65,12 @@ def parse_invite(text: str) -> Invite:
         )
     fields = {name: values[0] for name, values in parse_qs(parts.fragment, keep_blank_values=True).items()}
     room = fields.get("room", secrets.token_hex(16))
-    if not is_room(room) or (parts.fragment and not fields.keys() & {"room", "token"}):
+    if not is_room(room) or (parts.fragment and not fields.keys() & {"room", "token", "pin"}):
         raise CodecError("the link is damaged: it should have #room= and 32 letters and digits")
+    secure, pin = _SECURE[parts.scheme], fields.get("pin")
+    if pin is not None and not _PIN.fullmatch(pin):
+        raise CodecError("the link is damaged: it should have pin= and 32 letters and digits")
+    if pin and not secure:
+        raise CodecError("the link has a pin, so it should start with https://")
     server = parts.netloc + parts.path.rstrip("/")
-    return Invite(_SECURE[parts.scheme], server, room, "room" not in fields, fields.get("token"), fields.get("key"))
+    return Invite(secure, server, room, "room" not in fields, fields.get("token"), fields.get("key"), pin)

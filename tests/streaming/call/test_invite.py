@@ -32,3 +32,16 @@ def test_a_damaged_link_never_opens_another_room(end):
 def test_other_text_is_refused(text):
     with pytest.raises(CodecError, match="link or a server's address"):
         parse_invite(text)
+
+
+@pytest.mark.parametrize("before", ["", "token=hush&", f"room={ROOM}&key=1f-ab&"])
+def test_a_pin_is_carried_on(before):
+    link = parse_invite(f"https://192.168.1.5:8000/#{before}pin={'5e' * 16}")
+    assert parse_invite(link.page).pin == link.pin == "5e" * 16
+    assert link.socket.endswith(f"#pin={link.pin}")
+
+
+@pytest.mark.parametrize("link", ["https://a/#pin=", f"https://a/#pin={'5e' * 15}", f"http://a/#pin={'5e' * 16}"])
+def test_a_pin_that_cannot_be_checked_is_never_ignored(link):
+    with pytest.raises(CodecError, match="pin"):
+        parse_invite(link)
