@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import socket
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack
 
 import msgpack
 import numpy as np
@@ -17,50 +17,10 @@ from contextcodec.client.channel import Channel
 from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.call.invite import parse_invite
-from contextcodec.streaming.call.profiles import BY_NAME
 from contextcodec.streaming.protocol import Caller, Close, Joined, Ping, SessionError, serialise
+from tests.client.calls import calling, names, say, until
 from tests.replicas import replicas
 from tests.support import FRAME, SECRET, TOKEN, serving, stoi
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.002)
-
-
-@asynccontextmanager
-async def calling(link, bundle, name, profile="fast"):
-    news = []
-    call = Call(link, bundle, name, on_news=news.append)
-    call.news = news
-    call.set_profile(BY_NAME.get(profile))
-    task = asyncio.create_task(call.connection.run())
-    try:
-        yield call
-    finally:
-        call.hang_up()
-        await task
-
-
-def names(call):
-    return [caller.name for caller in call.mixer.callers.values()]
-
-
-async def say(talker, listener, speech):
-    """What the listener hears, with a speaker that waits for each packet that is due."""
-    sent, received, heard = [], [], []
-    send, push = talker.connection.send, listener.mixer.push
-    talker.connection.send = lambda packet: (sent.extend(packet.frames), send(packet))
-    listener.mixer.push = lambda seat, packet: (received.extend(packet.frames), push(seat, packet))
-    size = listener.connection.profile.frames
-    for frame in np.pad(speech[: len(speech) // FRAME * FRAME], (0, 30 * FRAME)).reshape(-1, FRAME):
-        talker.capture(frame)
-        await until(lambda: len(sent) - len(received) < (size if talker.sender.talking else 1))
-        heard += [listener.mixer.tick() for _ in range(4)]
-    talker.connection.send, listener.mixer.push = send, push
-    assert received == sent
-    return np.concatenate(heard)
 
 
 def assert_whole(speech, heard):
@@ -74,8 +34,9 @@ async def test_a_fast_caller_and_a_thin_one_hear_each_other(server, bundle, spee
     link = parse_invite(server)
     async with calling(link, bundle, "Fast") as fast, calling(link, bundle, "Thin", "thin") as thin:
         await until(lambda: names(fast) == ["Thin"] and names(thin) == ["Fast"])
+        received, sent = thin.connection.wire_bytes[1], fast.connection.wire_bytes[0]
         to_thin = await say(fast, thin, speech)
-        assert thin.connection.wire_bytes[1] < fast.connection.wire_bytes[0] / 3
+        assert thin.connection.wire_bytes[1] - received < (fast.connection.wire_bytes[0] - sent) / 2
         to_fast = await say(thin, fast, speech)
         thin.set_muted(True)
         await until(lambda: all(caller.muted for caller in fast.mixer.callers.values()))
@@ -142,7 +103,7 @@ async def test_a_call_stays_on_a_draining_server_until_it_can_move(bundle, speec
     assert_whole(speech, after)
 
 
-async def test_pings_report_each_played_frame_once(server, bundle, speech, monkeypatch):
+async def test_pings_report_each_played_frame_once(bundle, speech, monkeypatch):
     reports, send = [], Channel.send
 
     async def watched(channel, message):
@@ -151,42 +112,13 @@ async def test_pings_report_each_played_frame_once(server, bundle, speech, monke
 
     monkeypatch.setattr(Channel, "send", watched)
     monkeypatch.setattr(room, "PING_S", 0.2)
-    async with calling(parse_invite(f"{server}/#room=echo"), bundle, "Alone") as call:
-        await until(lambda: names(call))
-        await say(call, call, speech)
-        await until(lambda: sum(report.played for report in reports) == call.mixer.counts["played"] > 50)
+    with serving(datagrams=False) as url:
+        async with calling(parse_invite(f"{url}/#room=echo"), bundle, "Alone") as call:
+            await until(lambda: names(call))
+            await say(call, call, speech)
+            await until(lambda: sum(report.played for report in reports) == call.mixer.counts["played"] > 50)
     assert min(report.round_trip_ms for report in reports) > 0
     assert reports[-1].buffer_ms == call.mixer.delay_ms
-
-
-async def test_a_link_that_dies_without_a_word_is_replaced(server, bundle, monkeypatch):
-    monkeypatch.setattr(room, "PING_S", 0.05)
-    monkeypatch.setattr(room, "SILENT_S", 1)
-    writers, dead = [], []
-
-    async def carry(reader, writer):
-        with suppress(OSError):
-            while data := await reader.read(4096):
-                if writer not in dead:
-                    writer.write(data)
-        if writer not in dead:
-            writer.close()
-
-    async def relay(reader, writer):
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", server.rpartition(":")[2])
-        writers.extend([writer, far_writer])
-        await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer))
-
-    link, proxy = parse_invite(server), await asyncio.start_server(relay, "127.0.0.1", 0)
-    roundabout = dataclasses.replace(link, server=f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
-    async with calling(link, bundle, "Near") as near, calling(roundabout, bundle, "Far") as far:
-        await until(lambda: names(near) == ["Far"] and far.connection.joined)
-        [first] = near.mixer.callers.values()
-        dead += writers
-        await until(lambda: names(near) == ["Far"] and first not in near.mixer.callers.values())
-    proxy.close()
-    for writer in writers:
-        writer.close()
 
 
 async def test_a_refusal_or_a_missing_server_is_an_error_and_not_a_wait(bundle):

@@ -1,4 +1,4 @@
-"""Fuzzes one parser with atheris: `python -m tests.fuzz.parsers packet|handshake|ccx CPU_SECONDS [libFuzzer flags]`.
+"""Fuzzes one parser with atheris: `python -m tests.fuzz.parsers TARGET CPU_SECONDS [libFuzzer flags]`.
 
 A target may refuse its input with a `CodecError`. Any other exception, a broken assertion, or 512 MB is a finding.
 """
@@ -24,6 +24,7 @@ with atheris.instrument_imports(include=["contextcodec"]):
     from contextcodec.streaming.codec.bundle import find_bundle
     from contextcodec.streaming.codec.framing import frames_for
     from contextcodec.streaming.codec.packing import Layout
+    from contextcodec.streaming.datagrams.path import Path as Leg
     from contextcodec.streaming.errors import CodecError
     from contextcodec.streaming.files import ccx
     from contextcodec.streaming.protocol import (
@@ -79,6 +80,26 @@ def handshake(data):
         assert admitted == ((message.room, message.key) == (ROOM, KEY))
 
 
+def datagrams(data):
+    """Each starts with its length. Whatever a path takes, it must be able to pass on, and to go on working."""
+    answers, now, buffer = [], 0.0, JitterBuffer(lambda *_: False)
+    path, far = Leg(LAYOUT, lambda sent: not answers.append(sent), 46), Leg(LAYOUT, bool, 46)
+    while data:
+        datagram, data, now = data[1 : 1 + data[0]], data[1 + data[0] :], now + 0.7
+        with suppress(CodecError):
+            for stream, speech in path.receive(datagram, now):
+                path.send([(stream, speech)], now)
+                buffer.push(speech)
+        path.tick(now)
+        buffer.tick()
+        assert path.due > now
+    for answer in answers:
+        try:
+            far.receive(answer, now)
+        except CodecError as error:
+            raise AssertionError("a path sent a malformed datagram") from error
+
+
 def ccx_file(data):
     # A fuzzer cannot guess a checksum, so each input is also tried with the right one.
     fields, payload = data[: ccx.HEADER_BYTES - 4], data[ccx.HEADER_BYTES :]
@@ -106,6 +127,7 @@ BLOCK = Packet(4, 1000, bytes(range(20)))
 TARGETS = {
     "packet": (packet, wire(BLOCK, Voice(1, BLOCK), np.zeros(4), Ping(1, Report(600, 80)), Update("thin", True))),
     "handshake": (handshake, wire(Hello(1, MANIFEST.id, token="t"), Join(1, MANIFEST.id, ROOM, "c" * 16, key=KEY))),
+    "datagrams": (datagrams, [bytes.fromhex("0c 00000000 0006020000010040  1d 00010100 0810000103") + bytes(20)]),
     "ccx": (ccx_file, [ccx_of(0, 500), ccx_of(700, 500), ccx_of(30_000, 1000)]),
 }
 
