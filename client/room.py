@@ -330,7 +330,7 @@ class Connection:
         counts = Counter(unsent=self.frames_skipped) + (self._mixer.counts if self._mixer else Counter())
         new, self._reported = counts - self._reported, counts
         delay_ms = self._mixer.delay_ms if self._mixer else 0
-        frames = new["played"], new["concealed"], new["late"], new["unsent"] + new["shed"]
+        frames = new["played"] + new["trimmed"], new["concealed"], new["late"], new["unsent"] + new["shed"]
         return Report(math.ceil(self.round_trip_ms), delay_ms, *frames)
 
 

@@ -1,6 +1,6 @@
 """Terminal calls across satellite and radio links. As root: python -m benchmarks.calls.links LINK SPEECH_FOLDER
 
-The two ends talk in turn for half the time, and then at once. One is beyond the link and TLS, and one beside the server.
+The two ends talk in turn for half the time, and then at once. One is beyond the link, and uses TLS.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.calls.network import DOWN, UP
 from benchmarks.calls.rig import Rig, Terminal, rig
-from benchmarks.calls.scoring import RATE, Script, make_script, score, summarise, track
+from benchmarks.calls.scoring import RATE, Script, make_script, track
 
 _JOIN_S, _AFTER_S = 8, 14
 """The far end is muted while the near one starts. Afterwards, both wait for the last words."""
@@ -78,13 +78,16 @@ def _report(setup: Rig, near: Terminal, far: Terminal, together_s: float) -> Non
             _figures(far)["sent" if way == UP else "received"],
             wire.kbps(way, 0, end + 60) * (end + 60) / 8,
         )
+        played, trimmed, late = (100 * counts[outcome] / spoken for outcome in ("played", "trimmed", "late"))
         print(
-            f"{name}: {100 * (1 - (counts['played'] + counts['trimmed']) / spoken):.2f} % of {spoken:.0f} frames "
-            f"unplayed, {100 * counts['trimmed'] / spoken:.2f} % trimmed and {100 * counts['late'] / spoken:.2f} % late; "
+            f"{name}: {100 - played - trimmed:.2f} % of {spoken:.0f} frames unplayed, {trimmed:.2f} % trimmed and "
+            f"{late:.2f} % late; "
             f"{wire.kbps(way, start, end):.2f} kbit/s while both talk, and {wire.kbps(way, talker.started, end):.2f} "
             f"over the call; {billed:.1f} kB shown, and {carried:.1f} offered to the link"
         )
-        print(f"  {summarise(score(talker.script, heard[listener], listener.started - talker.started, 10))}")
+        # Half seconds, since a wait or a trimmed pause shifts the rest of an utterance.
+        delays = np.array(track(talker.script, heard[listener], listener.started - talker.started, 10))[:, 1]
+        print("  delay: median {:.0f} ms, 95th percentile {:.0f}".format(*np.percentile(delays, [50, 95])))
     states = (re.search(r"auto:(\d+) .*auto:(\w+) .*\| (\w+) wire(?:.* (repeats \d))?", line) for _, line in far.lines)
     seconds = Counter(" ".join(filter(None, state.groups())) for state in states if state)
     print(f"the far end's seconds: {dict(seconds)}; it rejoined {len(far.times('Rejoined'))} times")
@@ -110,8 +113,9 @@ def _outage(setup: Rig, speech: Path, event: str) -> None:
         said_later = times - delays / 1000 > began
         first = times[said_later].min()
         print(
-            f"{name}: speech is heard again {first - ended:.1f} s after the {event}, {delays[said_later][0]:.0f} ms late; "
-            f"the usual delay is {np.median(delays[~said_later]):.0f} ms before, and {np.median(delays[-20:]):.0f} at the end"
+            f"{name}: speech is heard again {first - ended:.1f} s after the {event}; the delay is "
+            f"{np.median(delays[~said_later]):.0f} ms before, {delays[said_later][0]:.0f} then, and "
+            f"{np.median(delays[-20:]):.0f} at the end"
         )
     carriers = [(when, found[1]) for when, line in far.lines if (found := re.search(r"\| (\w+) wire", line))]
     changes = [

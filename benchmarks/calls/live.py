@@ -42,7 +42,7 @@ def _call(setup: Rig, scripts: list[Script], *, far: bool) -> tuple[Terminal, Te
 def _report(*callers: Terminal) -> None:
     heard = [caller.heard() for caller in callers]
     for name, listener, talker, audio in zip(("to near", "to far"), callers, callers[::-1], heard, strict=True):
-        profiles = Counter(found for _, line in listener.lines for found in re.findall(r"auto:(\w+)", line))
+        profiles = Counter(found for _, line in listener.lines for found in re.findall(r"auto:([a-z]+)", line))
         print(f"{name}: {summarise(score(talker.script, audio, listener.started - talker.started))}")
         print(f"  {listener.lines[-2][1]} Seconds in each profile: {dict(profiles)}.")
 

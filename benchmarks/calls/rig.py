@@ -28,7 +28,9 @@ class Program:
 
     def __init__(self, command: Sequence[str | Path], env: dict[str, str]) -> None:
         self.lines: list[tuple[float, str]] = []
-        self.process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
         self._reader = threading.Thread(target=self._read)
         self._reader.start()
 

@@ -82,7 +82,7 @@ class Status:
         ]
         counts = mixer.counts
         unheard = counts["concealed"] + counts["shed"]
-        loss = 100 * unheard / max(counts["played"] + unheard, 1)
+        loss = 100 * unheard / max(counts["played"] + counts["trimmed"] + unheard, 1)
         plan, link_loss = connection.plan, connection.link_loss
         before = f"{100 * link_loss[0]:.1f}/{100 * link_loss[1]:.1f}% repeats {plan.depth} " if link_loss else ""
         link = (

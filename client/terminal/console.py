@@ -70,7 +70,7 @@ async def status_line(describe: Callable[[], list[str]]) -> AsyncIterator[None]:
             if terminal:
                 text = "\r" + "\n".join(_fit(line, columns) for line in lines) + _LINE_UP * (len(lines) - 1)
             else:
-                text = " | ".join(lines) + "\n"
+                text = " | ".join(filter(None, lines)) + "\n"
             print(text, end="", file=sys.stderr, flush=True)
 
     display = asyncio.create_task(show())

@@ -6,6 +6,7 @@ import secrets
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol, cast
 
 import numpy as np
@@ -14,6 +15,8 @@ from websockets.frames import Frame, Opcode
 from websockets.protocol import OPEN
 from websockets.uri import parse_uri
 
+from contextcodec.bench.carriers import BareDatagrams
+from contextcodec.client.room import QUIET_PING_S
 from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.call import invite
@@ -22,6 +25,7 @@ from contextcodec.streaming.call.talkspurts import BLOCK_FRAMES, Speech, to_voic
 from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, SAMPLE_RATE, choose_bitrate, find_bundle
 from contextcodec.streaming.codec.offline import encode_runs
 from contextcodec.streaming.codec.packing import Layout
+from contextcodec.streaming.datagrams.format import Run, pack_runs
 from contextcodec.streaming.files.audio import load_audio
 from contextcodec.streaming.files.ffmpeg import resample
 from contextcodec.streaming.limits import SEATS
@@ -31,10 +35,15 @@ from contextcodec.streaming.protocol import (
     VERSION,
     Close,
     Control,
+    End,
     Hello,
     Join,
+    Joined,
+    Offer,
     Ping,
     SessionError,
+    Via,
+    parse,
     serialise,
 )
 
@@ -42,6 +51,8 @@ _PING_S = 2
 _RESAMPLER_S = 0.004
 """At another rate than the model's, a frame is complete only when the server has this much of the next."""
 _PROFILE = BY_NAME["mobile"]
+_FIRST_STREAM = 4
+"""Half the tag of stream 0."""
 
 OnAnswer = Callable[[float, float], None]
 """Takes the time at which a message was due to be sent, and the time at which its answer came."""
@@ -50,6 +61,7 @@ OnAnswer = Callable[[float, float], None]
 class Socket(asyncio.Protocol):
     def __init__(self, url: str) -> None:
         self.on_message: Callable[[bytes], None] = self._greeted
+        self.on_close: Callable[[], None] = lambda: None
         self.error: SessionError | None = None
         """Why the connection ended."""
         self._core = ClientProtocol(parse_uri(url))
@@ -73,6 +85,8 @@ class Socket(asyncio.Protocol):
             self._flush()
 
     def close(self) -> None:
+        on_close, self.on_close = self.on_close, lambda: None
+        on_close()
         self._transport.close()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -165,17 +179,30 @@ class _Session:
 class Rooms:
     """Rooms in which every caller talks without a pause, in 80 ms packets. An answer is a packet at a listener."""
 
-    def __init__(self, url: str, size: int, *, model: str = DEFAULT_MODEL, bitrate: int | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        size: int,
+        *,
+        model: str = DEFAULT_MODEL,
+        bitrate: int | None = None,
+        carrier: Via = Via.WEBSOCKET,
+    ) -> None:
         bundle, count = find_bundle(model), _PROFILE.frames
         bitrate = choose_bitrate(bundle.manifest.bitrates, bitrate)
         manifest, layout = bundle.manifest, Layout(bundle.manifest)
         self.party_size, self.period_s = size, count * manifest.frame_ms / 1000
-        self._url, self._model = url, manifest.id
+        self._url, self._model, self._carriers = url, manifest.id, None if carrier is Via.WEBSOCKET else [carrier.value]
         blocks = _cut(load_audio(SAMPLE), BLOCK_FRAMES * manifest.frame_samples)
         coded = np.concatenate(list(encode_runs(bundle, bitrate, [blocks.reshape(-1, manifest.frame_samples)])))
         frames = np.resize(coded, FRAME_NUMBERS).tolist()
         runs = (Speech(first, bitrate, tuple(frames[first : first + count])) for first in range(0, len(frames), count))
-        self._messages = [serialise(to_voice(run, 0, layout), manifest.bitrates) for run in runs]
+        self._messages = [
+            pack_runs([Run(0, run.first, bitrate, run.frames, 0, False, False)], layout)[0]
+            if self._carriers
+            else serialise(to_voice(run, 0, layout), manifest.bitrates)
+            for run in runs
+        ]
 
     async def party(self, on_answer: OnAnswer) -> list[Sender]:
         room, callers = secrets.token_hex(16), list[_Caller]()
@@ -183,8 +210,11 @@ class Rooms:
             for _ in range(self.party_size):
                 socket = Socket(f"{self._url}/v1/rooms/{invite.route(room)}")
                 join = Join(VERSION, self._model, room, secrets.token_hex(8), profile=_PROFILE.name)
-                await socket.open(join)  # Seats are given in order, so a seat is also a place in the list.
-                callers.append(_Caller(socket, callers, self._messages, on_answer))
+                # Seats are given in order, so a seat is also a place in the list.
+                joined = parse(await socket.open(replace(join, datagrams=self._carriers)))
+                callers.append(caller := _Caller(socket, callers, self._messages, on_answer))
+                if isinstance(joined, Joined) and joined.datagrams:
+                    await caller.use(parse_uri(self._url).host, joined.datagrams)
         except SessionError:
             for caller in callers:
                 caller.socket.close()
@@ -198,17 +228,37 @@ class _Caller:
         self._sent, self._pinged = 0, time.perf_counter() - _PING_S * random.random()
         self._dues: dict[bytes, float] = {}
         """By the packet's bytes, so a packet that arrives changed counts as missing."""
+        self._datagrams: BareDatagrams | None = None
         socket.on_message = self._receive
 
+    async def use(self, host: str, offer: Offer) -> None:
+        """From now on, speech that comes on the WebSocket counts as missing."""
+        self._datagrams = BareDatagrams(host, offer, self._receive_chunk)
+        self.socket.on_message, self.socket.on_close = lambda _: None, self._leave
+        await self._datagrams.open()
+
+    def _leave(self) -> None:
+        self.socket.send(serialise(End()))  # Or the room would keep the seat for a while.
+        if self._datagrams:
+            self._datagrams.close()
+
     def send(self, due: float) -> int:
-        if due - self._pinged > _PING_S:
+        if reporting := due - self._pinged > _PING_S:
             self._pinged = due
-            self.socket.send(serialise(Ping(self._sent)))
+            if not self._datagrams or random.random() < _PING_S / QUIET_PING_S:
+                self.socket.send(serialise(Ping(self._sent)))
         message = self._messages[self._sent % len(self._messages)]
         self._sent += 1
         self._dues[message[1:]] = due
-        self.socket.send(message)
+        if self._datagrams:
+            self._datagrams.send(message, reporting)
+        else:
+            self.socket.send(message)
         return len(self._room) - 1
+
+    def _receive_chunk(self, chunk: bytes) -> None:
+        if due := self._room[chunk[0] // 2 - _FIRST_STREAM]._dues.get(chunk[1:]):
+            self._on_answer(due, time.perf_counter())
 
     def _receive(self, message: bytes) -> None:
         if message[0] < 0x80 and (due := self._room[message[0] % SEATS]._dues.get(message[1:])):

@@ -73,7 +73,7 @@ async def find_capacity(
     """Double the clients until the server is late or refuses, or there are `most`. Then narrow the gap."""
     idle_mb, step, trials = server.memory_mb, workload.party_size, list[ServerTrial]()
     limit: Limit = "request"
-    allow_sockets(most + _OTHER_FILES)
+    allow_sockets(2 * most + _OTHER_FILES)
     async with Crowd(workload) as crowd:
 
         async def passes(clients: int, seconds: float) -> bool:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import sys
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,6 +22,12 @@ _LIMITS = {
     "generator": "The load generator was the limit, so the server may carry more. Give them a free core each.",
     "request": "No more were offered.",
 }
+
+
+class Carrier(StrEnum):
+    WEBSOCKET = "websocket"
+    SRTP = "udp"
+    WEBTRANSPORT = "webtransport"
 
 
 def engine(
@@ -55,6 +62,7 @@ def server(
     rooms: Annotated[
         int | None, typer.Option(min=2, max=SEATS, metavar="SIZE", help="Fill rooms of this size with talkers instead.")
     ] = None,
+    carrier: Annotated[Carrier, typer.Option(help="Of the speech in those rooms.")] = Carrier.WEBSOCKET,
     as_json: Json = False,
 ) -> None:
     """Find the most loopback sessions that a server on one core answers within 40 ms."""
@@ -62,9 +70,12 @@ def server(
     from contextcodec.bench.crowd import DEADLINE_MS
     from contextcodec.bench.process import server_process
     from contextcodec.bench.search import find_capacity, run
+    from contextcodec.streaming.protocol import Via
 
     if rooms and most < rooms:
         raise typer.BadParameter("it must fill at least one room", param_hint="--most")
+    if not rooms and carrier is not Carrier.WEBSOCKET:
+        raise typer.BadParameter("only rooms use datagrams: add --rooms", param_hint="--carrier")
     table = sys.stderr if as_json else sys.stdout
 
     def show(trial: "ServerTrial") -> None:
@@ -74,7 +85,7 @@ def server(
 
     with server_process(model) as process:
         workload = (
-            Rooms(process.url, rooms, model=model, bitrate=bitrate)
+            Rooms(process.url, rooms, model=model, bitrate=bitrate, carrier=Via[carrier.name])
             if rooms
             else Loopback(process.url, model=model, bitrate=bitrate, sample_rate=sample_rate)
         )

@@ -156,8 +156,11 @@ class Path:
         self.far = feedback
         count = self._sequence + ahead(feedback.sequence + 1, self._sequence)
         if feedback.heard and self._confirmed < count <= self._sequence:
-            self._confirmed, self._confirmed_at, self._asking_since, self.carrying = count, now, None, True
+            self._confirmed, self._asking_since, self.carrying = count, None, True
             self.round_trip_ms = max(ahead(round(1000 * now), feedback.echo), 1)
+            # A report that leaves out speech which had time to arrive confirms only the time before that speech.
+            left_out = next((at for at, sent, _ in self._log if sent > count), now)
+            self._confirmed_at = min(now, left_out + self.round_trip_ms / 1000)
             self._round_trips.append(self.round_trip_ms)
             self.due = min(self.due, self._overdue_at())
         if feedback.asks:

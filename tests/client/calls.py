@@ -34,6 +34,10 @@ def names(call):
     return [caller.name for caller in call.mixer.callers.values()]
 
 
+def heard_frames(call):
+    return call.mixer.counts["played"] + call.mixer.counts["trimmed"]
+
+
 async def say(talker, listener, speech):
     """What the listener hears, with a speaker that waits for each packet that is due."""
     sent, received, heard = [], [], []

@@ -18,7 +18,7 @@ from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.protocol import Caller, Close, Joined, Ping, SessionError, serialise
-from tests.client.calls import calling, names, say, until
+from tests.client.calls import calling, heard_frames, names, say, until
 from tests.replicas import replicas
 from tests.support import FRAME, SECRET, TOKEN, serving, stoi
 
@@ -116,7 +116,7 @@ async def test_pings_report_each_played_frame_once(bundle, speech, monkeypatch):
         async with calling(parse_invite(f"{url}/#room=echo"), bundle, "Alone") as call:
             await until(lambda: names(call))
             await say(call, call, speech)
-            await until(lambda: sum(report.played for report in reports) == call.mixer.counts["played"] > 50)
+            await until(lambda: sum(report.played for report in reports) == heard_frames(call) > 50)
     assert min(report.round_trip_ms for report in reports) > 0
     assert reports[-1].buffer_ms == call.mixer.delay_ms
 

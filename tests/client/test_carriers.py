@@ -14,7 +14,7 @@ from contextcodec.server.rooms import participant
 from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.datagrams import meter, path, srtp
 from contextcodec.streaming.protocol import Via
-from tests.client.calls import calling, names, say, until
+from tests.client.calls import calling, heard_frames, names, say, until
 from tests.streaming.datagrams.links import speech as packet
 from tests.support import metric, serving
 
@@ -234,7 +234,7 @@ async def test_reports_in_datagrams_count_each_played_frame_once(url, bundle, sp
         chance = random.Random(0)
         relay.passes = lambda _, upwards: not upwards or chance.random() > 0.3
         await say(near, far, speech)
-        await until(lambda: metric(url, "playout_frames_total", outcome="played") == far.mixer.counts["played"] > 50)
+        await until(lambda: metric(url, "playout_frames_total", outcome="played") == heard_frames(far) > 50)
 
 
 async def test_bad_packets_are_counted_and_never_answered(url, bundle, speech, monkeypatch):
@@ -248,10 +248,11 @@ async def test_bad_packets_are_counted_and_never_answered(url, bundle, speech, m
             "malformed": [good[:15]],
         }
         relay.sockets.insert(1, stranger := udp_socket(lambda *packet: answers.append(packet)))
-        for reason, packets in bad.items():
+        for packets in bad.values():
             for data in packets:
                 stranger.sendto(data, relay.server)
-            await until(lambda r=reason, n=len(packets): metric(url, "dropped_datagrams_total", reason=r) == n)
+        counts = {reason: len(packets) for reason, packets in bad.items()}
+        await until(lambda: {reason: metric(url, "dropped_datagrams_total", reason=reason) for reason in bad} == counts)
         await say(near, far, speech)
     assert answers == []
 

@@ -147,8 +147,11 @@ export class Path {
     this.far = feedback;
     const count = this.#sequence + ahead(feedback.sequence + 1, this.#sequence);
     if (feedback.heard && this.#confirmed < count && count <= this.#sequence) {
-      [this.#confirmed, this.#confirmedAt, this.#askingSince, this.carrying] = [count, now, null, true];
+      [this.#confirmed, this.#askingSince, this.carrying] = [count, null, true];
       this.roundTripMs = Math.max(ahead(Math.round(1000 * now), feedback.echo), 1);
+      // A report that leaves out speech which had time to arrive confirms only the time before that speech.
+      const leftOut = this.#log.find((sent) => sent.count > count)?.at ?? now;
+      this.#confirmedAt = Math.min(now, leftOut + this.roundTripMs / 1000);
       keepRecent(this.#roundTrips, this.roundTripMs, ROUND_TRIPS);
       this.due = Math.min(this.due, this.#overdueAt);
     }

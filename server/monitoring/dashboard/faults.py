@@ -57,8 +57,8 @@ def fault_of(record: CallStats, first: Counts, middle: Counts, last: Counts, now
     sent_speech = record.kind is Kind.ROOM and middle.payload_out - first.payload_out > _UNHEARD_BYTES
     if sent_speech and trips and last.played == first.played:
         return Fault.NOT_PLAYING
-    # Lost frames are left out: most are pauses, which a healthy call skips to shed delay. A frame that is waited for
-    # leaves a gap too, though it is played in the end. One that is given up is both late and concealed.
+    # A frame that is waited for leaves a gap too, though it is played in the end. One that is given up is both late and
+    # concealed.
     counts = last - first
     gaps = max(counts.concealed, counts.late)
     if gaps >= _CHOPPY_FRAMES and gaps > _CHOPPY_SHARE * (counts.concealed + counts.played):

@@ -10,6 +10,8 @@ const FAULTS = {
   choppy: ["Choppy", "is concealing frames that did not come in time"],
 };
 
+const CARRIERS = { websocket: "WebSocket", srtp: "UDP", webtransport: "WebTransport" };
+
 export function showVerdict(tone, title, text) {
   $("#verdict").className = tone;
   if ($("#verdict h2").textContent !== title) $("#verdict h2").textContent = title; // Else it is announced again.
@@ -45,8 +47,10 @@ const callCells = (call) => [
   element("span", call.fault ? "pill bad" : "pill good", FAULTS[call.fault]?.[0] ?? "Healthy"),
   `${call.kind} ${call.room}`,
   duration(call.seconds),
+  call.kind === "phone" ? "RTP" : CARRIERS[call.carrier],
   number(call.network_ms, " ms"),
   number(call.buffer_ms, " ms"),
+  number(call.link_loss === null ? null : 100 * call.link_loss, " %"),
   number(100 * call.damaged, " %"),
   number(call.withheld),
   number(call.wire_bits / 1000, " kbit/s"),
