@@ -41,7 +41,7 @@ _DONE, _UNANSWERED = "done", "unanswered"
 @dataclass
 class _Account:
     record: CallStats
-    details: dict[str, str]
+    details: dict[str, str | int]
     placed_at: float
     hung_up_at: float = math.inf
     reported: Counter[str] = field(default_factory=Counter)
@@ -59,11 +59,11 @@ class Router:
         monitor.closes.update(dict.fromkeys([*_CLOSES.values(), _UNANSWERED], 0))
 
     def place(self, origin: str, caller: Leg, dial: Dial) -> None:
-        details = {"origin": origin, "number": dial.number}
+        details: dict[str, str | int] = {"origin": origin, "number": dial.number}
         account = _Account(CallStats(Kind.PHONE, dial.call), details, self.now)
         try:
-            details["to"] = self._route(origin, dial)
-            callee = self.exits[details["to"]]()
+            details["to"] = destination = self._route(origin, dial)
+            callee = self.exits[destination]()
         except RefusedError as error:
             self._log(account, error.why, answered=False)
             caller.take(error.why)
@@ -116,7 +116,7 @@ class Router:
             counts = sum((mixer.counts for mixer in mixers), Counter[str]())
             new, account.reported = counts - account.reported, counts
             delay_ms = max(mixer.delay_ms for mixer in mixers)
-            report = Report(0, delay_ms, new["played"], new["concealed"], new["late"], new["shed"])
+            report = Report(0, delay_ms, new["played"] + new["trimmed"], new["concealed"], new["late"], new["shed"])
             self._monitor.playout(account.record, report)
 
     def _on_leave(self, leg: Leg) -> None:
@@ -128,6 +128,8 @@ class Router:
     def _on_end(self, call: Call, why: HangUp) -> None:
         account = self.calls.pop(call)
         self._report(call, account)
+        if lines := _lines(call):
+            account.details["spoken"] = sum(line.spoken for line in lines)
         self._log(account, why, call.answered)
 
     def _log(self, account: _Account, why: HangUp, answered: bool) -> None:

@@ -30,6 +30,8 @@ class Line(Leg):
         self.dtmf_reader, self.dtmf_writer = DtmfReader(lambda key: self.tell(Key(key))), DtmfWriter()
         self.leaving = False
         """Its frames are kept for `flush`."""
+        self.spoken = 0
+        """The frames that it has passed on."""
 
     @property
     @abstractmethod
@@ -74,7 +76,7 @@ class Line(Leg):
     def pass_on(self, runs: list[Speech]) -> None:
         if not runs or not self.call:
             return
-        listener = self.call.other(self)
+        listener, self.spoken = self.call.other(self), self.spoken + sum(len(run.frames) for run in runs)
         if (lead := runs[0]).lead:  # A trunk's packet may end inside it.
             runs[:1] = (Speech(at, lead.bitrate, (frame,), True) for at, frame in enumerate(lead.frames, lead.first))
         for run in runs:

@@ -11,6 +11,7 @@ from contextcodec.streaming.call.talkspurts import Speech
 from contextcodec.streaming.codec.packing import Layout
 from contextcodec.streaming.datagrams.path import REPORT_S, Path
 from contextcodec.streaming.datagrams.plan import Link
+from contextcodec.streaming.protocol import Via
 
 IDLE_REPORT_S = 25.0
 """Many a NAT forgets a UDP binding after 30 s."""
@@ -32,7 +33,7 @@ class SpeechRoute:
         self._frame_s = layout.manifest.frame_ms / 1000
         self._datagrams: Datagrams | None = None
         self._path = Path(layout, lambda _: False, 0)  # It carries nothing, and stands in until there are keys.
-        self._billed, self._busy_at = (0, 0), -math.inf
+        self._billed, self._busy_at, self._seen = (0, 0), -math.inf, self._path.far
 
     @property
     def capacity(self) -> int:
@@ -46,6 +47,11 @@ class SpeechRoute:
     @property
     def far_figures(self) -> tuple[int, ...]:
         return self._path.far.figures if self._path.carrying else ()
+
+    def new_round_trip_ms(self) -> int:
+        """0 unless a report has come since the last time."""
+        seen, self._seen = self._seen, self._path.far
+        return 0 if seen is self._seen else self._path.round_trip_ms
 
     def flows(self, now: float) -> bool:
         return not self._path.is_stale(now)
@@ -107,7 +113,7 @@ class SpeechRoute:
         if self._datagrams and report_s != path.report_s:
             path.report_s = report_s
             self._datagrams.tick()
-        record.carrier = "srtp" if path.carrying else "websocket"
+        record.carrier = Via.SRTP if path.carrying else Via.WEBSOCKET
         record.link_loss = max(path.loss.share, path.far.loss / 1000) if path.carrying else None
         self._bill()
 

@@ -27,7 +27,7 @@ from contextcodec.gateway.trunk.streams import Arrivals, Departures
 from contextcodec.streaming.call.talkspurts import Speech
 from contextcodec.streaming.datagrams import plan
 from contextcodec.streaming.datagrams.format import WRAP, ahead
-from contextcodec.streaming.protocol import Close, SessionError
+from contextcodec.streaming.protocol import Close, Report, SessionError
 
 DIAL_S = 4.0
 """A `dial` that is this late is refused. Its sender waits a round trip and a second more for it to be counted."""
@@ -144,6 +144,8 @@ class Session(Link):
         planner.update(self._outgoing(), streams, now)
         self._route.review(streams, planner.profile, now)
         self._bill()
+        if round_trip_ms := self._route.new_round_trip_ms():
+            self._calls.monitor.report(self.record, Report(round_trip_ms))
 
     def _streams(self, bitrate: int) -> int:
         return len(self._calls.channels) + self._departures.extra_load(bitrate, self._now)

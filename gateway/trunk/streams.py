@@ -83,13 +83,15 @@ class Arrivals:
     def __init__(self, on_speech: Callable[[int, int, Speech], None], on_free: Callable[[int], None]) -> None:
         """`on_free` gets each number whose next speech is of a new stream."""
         self.dropped = 0
-        """Frames that had no stream, or that came long after newer ones."""
+        """Frames whose `start` came too late, or that came long after newer ones."""
         self._on_speech, self._on_free = on_speech, on_free
         self._streams: dict[int, _Stream] = {}
         self._early: deque[tuple[float, int, Speech]] = deque()
+        self._ended: set[int] = set()  # Speech is still on its way at every hang-up, and that is no loss.
 
     def start(self, channel: int, start: Start, now: float) -> None:
         self._streams[start.stream] = _Stream(channel, start.seat)
+        self._ended.discard(start.stream)
         own = [speech for _, number, speech in self._early if number == start.stream]
         self._early = deque(entry for entry in self._early if entry[1] != start.stream)
         for speech in own:
@@ -100,6 +102,7 @@ class Arrivals:
         for number, stream in list(self._streams.items()):
             if stream.channel == channel and seat in (None, stream.seat):
                 del self._streams[number]
+                self._ended.add(number)
                 self._on_free(number)
 
     def speech(self, number: int, speech: Speech, now: float) -> None:
@@ -123,5 +126,5 @@ class Arrivals:
 
     def _drop_early(self) -> None:
         _, number, speech = self._early.popleft()
-        self.dropped += len(speech.frames)
+        self.dropped += 0 if number in self._ended else len(speech.frames)
         self._on_free(number)

@@ -29,7 +29,7 @@ def dropped_lines() -> Mapping[str, int]:
     return _queue.dropped
 
 
-def log_call(record: CallStats, close: str, reason: str = "", *, admitted: bool, **details: str | None) -> None:
+def log_call(record: CallStats, close: str, reason: str = "", *, admitted: bool, **details: str | int | None) -> None:
     """Nothing that is given here may hold audio, a token, a key, a name or a room's whole id."""
     trips = record.round_trips_ms
     fields = {

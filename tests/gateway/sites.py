@@ -92,16 +92,22 @@ class Site:
 
 
 @contextmanager
-def two_sites(folder, *, top="", trunk="", host=LOOPBACK, prefixes=((), ())):
-    """The first site connects to the second over TLS, at `host`. `prefixes` go before their commands."""
-    make_certificate(folder, host)
+def two_sites(folder, *, top="", trunk="", host=LOOPBACK, prefixes=((), ()), proxy=None):
+    """The first site connects to the second over TLS, at `host`. `prefixes` go before their commands.
+
+    A `proxy` does the TLS on port 443. It takes the folder, a prefix and the port, and yields its certificate.
+    """
     port, *ports = free_ports(7)
-    common = f'[trunk.far]\nsecret = "{SECRET}"\n{trunk}'
-    links = (
-        f'{common}\nurl = "wss://{host}:{port}"\ntrust = "gateway.pem"',
-        f'websocket = {{ listen = "{host}:{port}", certificate = "gateway.pem", key = "gateway.key" }}\n{common}',
-    )
     with ExitStack() as stack:
+        if proxy:
+            url, trust = f"wss://{host}", stack.enter_context(proxy(folder, prefixes[1], port))
+            listener = f'listen = "{LOOPBACK}:{port}", datagrams = "{host}:{port}"'
+        else:
+            make_certificate(folder, host)
+            url, trust = f"wss://{host}:{port}", "gateway.pem"
+            listener = f'listen = "{host}:{port}", certificate = "gateway.pem", key = "gateway.key"'
+        common = f'[trunk.far]\nsecret = "{SECRET}"\n{trunk}'
+        links = f'{common}\nurl = "{url}"\ntrust = "{trust}"', f"websocket = {{ {listener} }}\n{common}"
         sites = []
         for at, (link, prefix) in enumerate(zip(links, prefixes, strict=True)):
             sip, phone, dashboard = ports[3 * at : 3 * at + 3]
