@@ -45,6 +45,8 @@ class Datagrams:
         self.path = Path(layout, lambda _: False, 0, bundled)
         self.on_speech, self.on_report = on_speech, on_report
         self.bytes_received = self.bytes_sent = 0
+        self.challenges = 0
+        """How often the far end has seen this one at a new address, from which a WebSocket is likely dead."""
         self._carrier: DatagramCarrier | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at, self._stale = math.inf, True
@@ -149,6 +151,7 @@ class SrtpCaller(asyncio.DatagramProtocol):
             plain = self._srtp.unprotect(data)
             self._datagrams.count(len(data) + self._ip_overhead, 0)
             if srtp.is_rtcp(data):
+                self._datagrams.challenges += 1
                 self._send(self._srtp.protect_nonce(plain))
             else:
                 self._datagrams.receive(plain)
