@@ -8,6 +8,7 @@ Needs Linux and root.
 import argparse
 import itertools
 import time
+from functools import partial
 from pathlib import Path
 
 from benchmarks.calls.network import DOWN, UP, tls_proxy
@@ -29,7 +30,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=300)
     add_link_options(parser, 9.6, 600)
     options = parser.parse_args()
-    with two_offices(options, proxy=lambda *arguments: tls_proxy(*arguments, idle_s=60)) as phones:
+    with two_offices(options, proxy=partial(tls_proxy, idle_s=60)) as phones:
         time.sleep(_SETTLING_S)
         started, counts = time.monotonic(), []
         for second in range(1, options.seconds + 1):

@@ -132,7 +132,7 @@ class Phones:
 
     def hang_up(self) -> float:
         """All calls. Returns the seconds until the last BYE reached the second site."""
-        started, ended = time.monotonic(), set()
+        started, ended = time.monotonic(), set[str]()
         for number, to in self._dialogs:
             self._request("BYE", number, to, "\r\n")
         while len(ended) < len(self._dialogs):

@@ -17,6 +17,7 @@ class Datagrams(Protocol):
     path: Path
     bytes_sent: int
     bytes_received: int
+    challenges: int
 
     def send(self, spoken: Sequence[tuple[int, Speech]]) -> None: ...
 

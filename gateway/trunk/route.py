@@ -33,7 +33,7 @@ class SpeechRoute:
         self._frame_s = layout.manifest.frame_ms / 1000
         self._datagrams: Datagrams | None = None
         self._path = Path(layout, lambda _: False, 0)  # It carries nothing, and stands in until there are keys.
-        self._billed, self._busy_at, self._seen = (0, 0), -math.inf, self._path.far
+        self._billed, self._busy_at, self._seen, self._challenges = (0, 0), -math.inf, self._path.far, 0
 
     @property
     def capacity(self) -> int:
@@ -52,6 +52,11 @@ class SpeechRoute:
         """0 unless a report has come since the last time."""
         seen, self._seen = self._seen, self._path.far
         return 0 if seen is self._seen else self._path.round_trip_ms
+
+    def has_moved(self) -> bool:
+        """Whether the other end has seen this one at a new address since the last time."""
+        known, self._challenges = self._challenges, self._datagrams.challenges if self._datagrams else 0
+        return self._challenges > known and self._path.carrying
 
     def flows(self, now: float) -> bool:
         return not self._path.is_stale(now)

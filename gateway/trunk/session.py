@@ -34,7 +34,9 @@ DIAL_S = 4.0
 BUSY_PING_S, IDLE_PING_S = 10.0, 50.0
 """With calls in datagrams, and with no calls. nginx cuts a socket that is idle for 60 s."""
 _DEAD_S, _DEAD_ROUND_TRIPS = 3.0, 4
-"""While datagrams flow, a socket that leaves a ping unanswered for these together is dead. TCP has had two tries."""
+"""While datagrams flow, a socket that leaves a ping unanswered for these together is dead. TCP has had two tries.
+
+After a change of address it gets half as long."""
 _MEASURE_AFTER_S, _REVIEW_S = 3.0, 0.2
 _WEBSOCKET_BYTES = 82 + 52
 """A message's headers with TLS, and the acknowledgement of one that comes the other way."""
@@ -54,6 +56,7 @@ class Session(Link):
         self._far_host: str | None = None
         self._read_at, self._reviewed_at = now, -math.inf
         self._owes_pong = self._owes_count = False
+        self._moved = False  # Since the last pong.
 
     @property
     def behind(self) -> bool:
@@ -68,7 +71,7 @@ class Session(Link):
         self._outbox.resume(hello.received)
         self.attach(socket)
         self._now = self._read_at = now
-        self._owes_pong = False
+        self._owes_pong = self._moved = False
         self._far_clock.lateness_s(hello.clock_ms, now)
         if self._listens and self._far_host is None:
             self._offer(socket)
@@ -125,9 +128,10 @@ class Session(Link):
             count, _, channel = self._dials.popleft()
             if count > self._outbox.acknowledged:
                 self._calls.fail(channel, signals.UNDELIVERED)
+        self._moved |= self._route.has_moved()
         self._write()
-        dead_s = _DEAD_S + _DEAD_ROUND_TRIPS * self._round_trip_s
-        self._drop_if_silent(min(dead_s, SILENT_S) if self._route.is_fresh(now) else SILENT_S)
+        dead_s = (_DEAD_S + _DEAD_ROUND_TRIPS * self._round_trip_s) / (1 + self._moved)
+        self._drop_if_silent(min(dead_s, SILENT_S) if self._moved or self._route.is_fresh(now) else SILENT_S)
         if now - max(self._read_at, self._route.heard_at) > OUTAGE_S:
             error = SessionError(Close.TIMEOUT, f"the other gateway was out of contact for {OUTAGE_S} s")
             self._calls.down(error, signals.TRUNK_LOST)
@@ -173,7 +177,7 @@ class Session(Link):
         self._outbox.acknowledge(control.received)
         self._owes_pong |= control.ping
         if control.pong and (round_trip_s := self.pong(self._now)) is not None:
-            self._round_trip_s = self._heartbeat.best_s
+            self._round_trip_s, self._moved = self._heartbeat.best_s, False
             self._far_clock.correct(control, round_trip_s, self._now)
         stale = self._far_clock.lateness_s(control.clock_ms, self._now) > DIAL_S
         for channel, order in control.entries:
@@ -209,7 +213,9 @@ class Session(Link):
         """Where nothing calls for its own pings, the end that listens makes do with the other's."""
         busy, flows = bool(self._calls.channels), self._route.flows(self._now)
         missing = any(ahead(made, self.received) > 0 for made in self._route.far_figures[:1])
-        if (busy and not flows) or missing or self._outbox.has_unwritten or not self._heartbeat.has_answered:
+        if self._moved or not self._heartbeat.has_answered:
+            return 0
+        if (busy and not flows) or missing or self.delivering:
             return PING_S
         if self._listens:
             return 0 if self._now - self._read_at > IDLE_PING_S + SILENT_S else math.inf

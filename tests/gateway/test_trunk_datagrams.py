@@ -88,6 +88,17 @@ def test_a_socket_that_is_dead_while_datagrams_flow_is_replaced_for_a_key(bundle
     assert ([key for key, _ in listener.presses()], world.wire.connections) == (["7"], 2)
 
 
+@pytest.mark.parametrize("dead", [False, True])
+def test_a_new_address_has_the_socket_tested_at_once(bundle, dead):
+    world = settled(bundle, **THIN)
+    world.call()
+    world.run(4)
+    world.wire.dead = world.wire.sockets if dead else None
+    world.wire.datagrams[0].challenges += 1
+    world.run(4)
+    assert world.wire.connections == 1 + dead
+
+
 def test_a_listener_s_new_address_gets_new_keys(world):
     old = list(world.wire.datagrams)
     world.wire.cut()

@@ -17,7 +17,7 @@ class _Datagrams:
     def __init__(self, wire, end, on_speech, ssrc):
         self._wire, self._on_speech, self.ssrc = wire, on_speech, ssrc
         self.path = Path(wire.trunks[end].layout, lambda data: wire.transmit(end, ssrc, data), _SRTP_BYTES, True)
-        self.bytes_sent = self.bytes_received = 0
+        self.bytes_sent = self.bytes_received = self.challenges = 0
         wire.datagrams[end] = self
 
     def send(self, spoken):
