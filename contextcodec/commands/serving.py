@@ -35,6 +35,8 @@ def own_secret() -> str:
     return load_secret(config_folder() / "secret")
 
 
+_YOUNG_OBJECTS = 20_000
+"""Each leg keeps its last seconds of packets. With the usual 700, their coming and going sets off full collections."""
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -124,6 +126,7 @@ def serve(
     with publish_token(server.port, own_token):
         _announce(server.url, settings, own_token)
         gc.freeze()  # Or each full collection would search all that was imported, and hold up every call.
+        gc.set_threshold(_YOUNG_OBJECTS)
         server.run()
 
 

@@ -50,7 +50,7 @@ class Leg:
         return self.path.carrying
 
     def part(self, stream: int) -> None:
-        self._resend([spoken for spoken in self.path.parting(time.monotonic()) if spoken[0] == stream])
+        self._resend(self.path.parting(time.monotonic(), [stream]))
 
     def make_room(self, talkers: int) -> bool:
         if talkers == 1 or not self.path.carrying:

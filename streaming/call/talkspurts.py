@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from contextcodec.streaming.codec.packing import Layout
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.protocol import MAX_PACKET_FRAMES, Close, Packet, SessionError, Voice, frames_ahead
@@ -27,19 +25,21 @@ class Speech:
 
 
 def to_voice(speech: Speech, seat: int, layout: Layout) -> Voice:
-    payload = layout.pack(np.array(speech.frames, np.int64), speech.first, layout.rate_index(speech.bitrate))
+    payload = layout.pack_few(speech.frames, speech.first, layout.rate_index(speech.bitrate))
     return Voice(seat, Packet(speech.first, speech.bitrate, payload), speech.lead, speech.last)
 
 
 def from_voice(voice: Voice, layout: Layout) -> Speech:
     packet = voice.packet
     try:
-        frames = layout.unpack(packet.payload, packet.first_frame, layout.rate_index(packet.bitrate))
+        rate = layout.rate_index(packet.bitrate)
+        count = layout.count(len(packet.payload), packet.first_frame, rate)
     except CodecError as error:
         raise SessionError(Close.BAD_MESSAGE, str(error)) from error
-    if not 1 <= len(frames) <= MAX_PACKET_FRAMES:
+    if not 1 <= count <= MAX_PACKET_FRAMES:
         raise SessionError(Close.BAD_MESSAGE, f"a packet in a room holds 1 to {MAX_PACKET_FRAMES} frames")
-    return Speech(packet.first_frame, packet.bitrate, tuple(frames.tolist()), voice.lead, voice.last)
+    frames = layout.unpack_few(packet.payload, count, packet.first_frame, rate)
+    return Speech(packet.first_frame, packet.bitrate, frames, voice.lead, voice.last)
 
 
 class Packer:

@@ -4,6 +4,8 @@ In memory a frame is one int64. Its symbols fill the low bits, the first symbol 
 bit rate sits above them at `RATE_SHIFT`. So a run of frames is a flat array, and `LOST` can stand in it.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,6 +33,7 @@ class Layout:
         self._shifts = self._frame_bits[..., None] - widths.cumsum(axis=2)
         self._masks = (1 << widths) - 1
         self._used = np.arange(64, 0, -1) <= self._frame_bits[..., None]
+        self._widths: list[list[int]] = self._frame_bits.tolist()
         # Two blocks long, so that any run of less than a block is a difference of two entries.
         self._offsets: list[list[int]] = [[0, *np.tile(bits, 2).cumsum().tolist()] for bits in self._frame_bits]
 
@@ -79,6 +82,23 @@ class Layout:
         payload = np.unpackbits(np.frombuffer(data, np.uint8), count=self.bits(count, first, rate))
         bits[self._used_bits(count, first, rate)] = payload
         return np.packbits(bits).view(">i8").astype(np.int64) | (rate << RATE_SHIFT)
+
+    def pack_few(self, frames: Sequence[int], first: int, rate: int) -> bytes:
+        """As `pack`, for one packet of a call. There, NumPy's cost for each call is five times the work."""
+        widths, value, bits = self._widths[rate], 0, 0
+        for number, frame in enumerate(frames, first):
+            width = widths[number % self.phases]
+            value, bits = value << width | frame & (1 << width) - 1, bits + width
+        return (value << -bits % 8).to_bytes((bits + 7) // 8)
+
+    def unpack_few(self, data: bytes, count: int, first: int, rate: int) -> tuple[int, ...]:
+        """As `unpack`, for one packet of a call, which is known to hold `count` frames."""
+        widths, value, left, frames = self._widths[rate], int.from_bytes(data), 8 * len(data), []
+        for number in range(first, first + count):
+            width = widths[number % self.phases]
+            left -= width
+            frames.append(value >> left & (1 << width) - 1 | rate << RATE_SHIFT)
+        return tuple(frames)
 
     def _used_bits(self, count: int, first: int, rate: int) -> NDArray[np.bool_]:
         used: NDArray[np.bool_] = self._used[rate, np.arange(first, first + count) % self.phases]

@@ -5,8 +5,6 @@ import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
-
 from contextcodec.streaming.codec.packing import Layout
 from contextcodec.streaming.errors import CodecError
 from contextcodec.streaming.limits import MAX_DEPTH
@@ -111,7 +109,7 @@ def _pack_run(run: tuple[int, int, tuple[int, ...], int, bool, bool], layout: La
     first, bitrate, frames, repeats, lead, last = run
     rate = layout.rate_index(bitrate)
     word = _LEAD * lead | _LAST * last | rate * FRAME_NUMBERS | first % FRAME_NUMBERS
-    return _RUN.pack(word, repeats, len(frames) - repeats), layout.pack(np.array(frames, np.int64), first, rate)
+    return _RUN.pack(word, repeats, len(frames) - repeats), layout.pack_few(frames, first, rate)
 
 
 def parse(data: bytes, layout: Layout) -> Contents:
@@ -135,7 +133,7 @@ def parse(data: bytes, layout: Layout) -> Contents:
             bitrate, size = layout.bitrates[rate], layout.size(repeats + fresh, first, rate)
             if not 0 < repeats + fresh <= MAX_RUN_FRAMES or fresh > MAX_PACKET_FRAMES or at + size > len(data):
                 raise DatagramError(MALFORMED)
-            frames, at = tuple(layout.unpack(data[at : at + size], first, rate).tolist()), at + size
+            frames, at = layout.unpack_few(data[at : at + size], repeats + fresh, first, rate), at + size
             lead, last = bool(word & _LEAD), bool(word & _LAST)
             runs.append(Run((tag - _SPEECH) // 2, first, bitrate, frames, repeats, lead, last))
     except (IndexError, struct.error) as error:

@@ -1,5 +1,6 @@
 """One end of a leg's datagrams: what it sends and when, and whether they get through. Times are in seconds."""
 
+import functools
 import itertools
 import math
 from collections import deque
@@ -21,7 +22,8 @@ from contextcodec.streaming.datagrams.format import (
 )
 from contextcodec.streaming.datagrams.meter import Capacity, Loss
 from contextcodec.streaming.datagrams.plan import Link, Plan, choose
-from contextcodec.streaming.datagrams.redundancy import Repeater, Sieve, Spoken
+from contextcodec.streaming.datagrams.redundancy import Repeater, Sieve, Spoken, as_run
+from contextcodec.streaming.limits import SEATS
 
 REPORT_S = 2.0
 _GRACE_S, _STALE_S = 1.0, 2.0
@@ -58,6 +60,7 @@ class Path:
         """The far end's last report."""
         self.loss, self.heard_at, self.round_trip_ms = Loss(), -math.inf, 0
         self._layout, self.transmit, self._bundled = layout, transmit, bundled
+        self._frame_s = layout.manifest.frame_ms / 1000
         self._repeater, self._sieve, self._capacity = Repeater(), Sieve(), Capacity()
         self._round_trips: deque[int] = deque(maxlen=_ROUND_TRIPS)
         self._log: deque[tuple[float, int, Sequence[Spoken]]] = deque(maxlen=_MAX_LOGGED)
@@ -109,11 +112,18 @@ class Path:
         """As one datagram, unless it is too much for one."""
         wanted = self.far.depth if self.redundancy is None else self.redundancy
         self._depth = wanted and self.plan([max(speech.bitrate for _, speech in spoken)]).depth
-        self._spoke_at, ended = now, all(speech.last for _, speech in spoken)
-        self._speech_until = now + (0 if ended else 1.5 * self._seconds(len(spoken[-1][1].frames)))
-        self._emit(self._repeater.runs(spoken, self._depth), now)
+        newest = spoken[-1][1]
+        self._spoke_at, ended = now, newest.last and all(speech.last for _, speech in spoken)
+        self._speech_until = now + (0 if ended else 1.5 * (len(newest.frames) * self._frame_s))
+        if len(spoken) == 1 and not self._depth and now < self._report_at():
+            # Nearly all that a room sends, and the same for each of its listeners.
+            self._repeater.skip(spoken)
+            self._put(_alone(spoken[0][0], newest, self._layout), now)
+            self._repeat_at = math.inf
+        else:
+            self._emit(self._repeater.runs(spoken, self._depth), now)
+            self._await_repeat(now, 1 if ended else 1.5)
         self._log.append((now, self._sequence, spoken))
-        self._await_repeat(now, 1 if ended else 1.5)
 
     def receive(self, data: bytes, now: float) -> list[Spoken]:
         """The speech that is new. Raises `DatagramError`, and changes nothing, if the datagram is malformed."""
@@ -132,10 +142,7 @@ class Path:
 
     def sift(self, stream: int, speech: Speech, now: float) -> list[Speech]:
         """What is new in speech that came on the WebSocket."""
-        repeats = len(speech.frames) * speech.repaired
-        return self._sieve.sift(
-            Run(stream, speech.first, speech.bitrate, speech.frames, repeats, speech.lead, speech.last), now
-        )
+        return self._sieve.sift(as_run(stream, speech), now)
 
     def forget(self, stream: int) -> None:
         """A stream that comes from the far end has ended, and its number may be used again."""
@@ -190,7 +197,7 @@ class Path:
     def _await_repeat(self, now: float, packets: float) -> None:
         """The last packets before a pause have none after them, so their repeats go alone."""
         frames = self._depth and self._repeater.longest_owed(self._depth)
-        self._repeat_at = now + packets * self._seconds(frames) if frames else math.inf
+        self._repeat_at = now + packets * (frames * self._frame_s) if frames else math.inf
         self.due = min(self.due, self._repeat_at)
 
     def _emit(self, runs: list[Run], now: float) -> None:
@@ -225,8 +232,10 @@ class Path:
         self._sequence += sent
         return sent
 
-    def _seconds(self, frames: int) -> float:
-        return frames * self._layout.manifest.frame_ms / 1000
+
+@functools.lru_cache(maxsize=SEATS)
+def _alone(stream: int, speech: Speech, layout: Layout) -> bytes:
+    return pack_runs([as_run(stream, speech)], layout)[0]
 
 
 def _joined(sent: Iterable[Sequence[Spoken]]) -> list[Spoken]:

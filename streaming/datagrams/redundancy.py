@@ -20,6 +20,11 @@ _WINDOW = (1 << _WINDOW_FRAMES) - 1
 _MAX_STREAMS = 8192
 
 
+def as_run(stream: int, speech: Speech, *, again: bool = False) -> Run:
+    repeats = len(speech.frames) if again or speech.repaired else 0
+    return Run(stream, speech.first, speech.bitrate, speech.frames, repeats, speech.lead, speech.last)
+
+
 class Repeater:
     def __init__(self) -> None:
         self._sent: deque[Sequence[Spoken]] = deque(maxlen=MAX_DEPTH)
@@ -30,17 +35,22 @@ class Repeater:
         newest: dict[int, int] = {}  # The place of each stream's last run.
         for packets in (*self._owed(depth), spoken):
             for stream, speech in packets:
-                repeats = len(speech.frames) if packets is not spoken or speech.repaired else 0
-                run = Run(stream, speech.first, speech.bitrate, speech.frames, repeats, speech.lead, speech.last)
+                run = as_run(stream, speech, again=packets is not spoken)
                 if stream in newest and (both := _join(runs[newest[stream]], run)):
                     runs[newest[stream]] = both
                 else:
                     newest[stream] = len(runs)
                     runs.append(run)
-        if not depth:
-            self._sent.clear()  # What was not repeated in its time is stale by the next chance.
-        self._sent.append(spoken)
+        if depth:
+            self._sent.append(spoken)
+        else:
+            self.skip(spoken)
         return runs
+
+    def skip(self, spoken: Sequence[Spoken]) -> None:
+        """In place of `runs`, for speech that left with no repeats."""
+        self._sent.clear()  # What was not repeated in its time is stale by the next chance.
+        self._sent.append(spoken)
 
     def longest_owed(self, depth: int) -> int:
         """The frames of the longest packet that has yet to be repeated, or 0."""

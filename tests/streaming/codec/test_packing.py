@@ -40,3 +40,11 @@ def test_four_seconds_are_exactly_the_bit_rate(bitrate, first):
 def test_part_of_a_frame_is_refused(size):
     with pytest.raises(CodecError, match="not whole frames"):
         LAYOUT.unpack(bytes(size), 0, LAYOUT.rate_index(1000))
+
+
+@given(st.lists(st.integers(0, 2**60 - 1), max_size=30), st.integers(0, 5000), st.integers(0, 1))
+def test_a_call_s_few_frames_are_packed_as_a_file_s_are(bundle, frames, first, rate):
+    layout = Layout(bundle.manifest)
+    data = layout.pack(np.array(frames, np.int64), first, rate)
+    assert layout.pack_few(frames, first, rate) == data
+    assert list(layout.unpack_few(data, len(frames), first, rate)) == layout.unpack(data, first, rate).tolist()
