@@ -52,6 +52,7 @@ def conversation(speech: Path, seconds: float, seed: int) -> tuple[Script, Scrip
         for start, part in ((starts[end], turns[end]), (together, both[end])):
             script.audio[start : start + len(part.audio)] = part.audio
             script.spans += [(start + first, start + last) for first, last in part.spans]
+            script.paths += part.paths
         scripts.append(script)
     return scripts[0], scripts[1], together / RATE
 
@@ -69,7 +70,7 @@ def _figures(caller: Terminal) -> dict[str, float]:
     return counts | {name: float(count) for name, count in re.findall(r"(spoke|sent|received) ([\d.]+)", text)}
 
 
-def _report(setup: Rig, near: Terminal, far: Terminal, together_s: float) -> None:
+def _report(setup: Rig, near: Terminal, far: Terminal, together_s: float, words: bool) -> None:
     heard, wire = {caller: caller.heard() for caller in (near, far)}, setup.hosts.wire
     for name, way, talker, listener in (("up", UP, far, near), ("down", DOWN, near, far)):
         counts, spoken = _figures(listener), _figures(talker)["spoke"]
@@ -86,8 +87,13 @@ def _report(setup: Rig, near: Terminal, far: Terminal, together_s: float) -> Non
             f"over the call; {billed:.1f} kB shown, and {carried:.1f} offered to the link"
         )
         # Half seconds, since a wait or a trimmed pause shifts the rest of an utterance.
-        delays = np.array(track(talker.script, heard[listener], listener.started - talker.started, 10))[:, 1]
-        print("  delay: median {:.0f} ms, 95th percentile {:.0f}".format(*np.percentile(delays, [50, 95])))
+        delays = track(talker.script, heard[listener], late_s := listener.started - talker.started, 10)
+        median, worst = np.percentile([delay_ms for _, delay_ms in delays], [50, 95])
+        print(f"  delay: median {median:.0f} ms, 95th percentile {worst:.0f}", flush=True)
+        if words and way == DOWN:
+            from benchmarks.calls.words import word_errors  # It loads torch.
+
+            print(f"  {word_errors(talker.script, heard[listener], delays, late_s)}")
     states = (re.search(r"auto:(\d+) .*auto:(\w+) .*\| (\w+) wire(?:.* (repeats \d))?", line) for _, line in far.lines)
     seconds = Counter(" ".join(filter(None, state.groups())) for state in states if state)
     print(f"the far end's seconds: {dict(seconds)}; it rejoined {len(far.times('Rejoined'))} times")
@@ -131,6 +137,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--seed", type=int, default=0, help="of the speech; the losses differ each time")
     parser.add_argument("--no-udp", action="store_true", help="the link blocks UDP throughout")
+    parser.add_argument("--words", action="store_true", help="count word errors on the downlink; needs transcripts")
     parser.add_argument("--event", choices=["fade", "block", "readdress"], help="time the recovery from this instead")
     arguments = parser.parse_args()
     with rig() as setup:
@@ -140,7 +147,7 @@ def main() -> None:
             _outage(setup, arguments.speech, arguments.event)
         else:
             near, far, together_s = conversation(arguments.speech, arguments.seconds, arguments.seed)
-            _report(setup, *converse(setup, near, far), together_s)
+            _report(setup, *converse(setup, near, far), together_s, arguments.words)
 
 
 if __name__ == "__main__":

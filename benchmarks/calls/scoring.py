@@ -1,6 +1,6 @@
 """What is said in a call, and how it arrived: utterance by utterance, each aligned by itself, against `roundtrip`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +24,8 @@ class Script:
     audio: np.ndarray
     spans: list[tuple[int, int]]
     """Each utterance's first and last sample."""
+    paths: list[Path] = field(default_factory=list)
+    """Where each came from."""
 
     @cached_property
     def reference(self) -> np.ndarray:
@@ -63,7 +65,7 @@ def make_script(
         spans.append((start, start + len(speech)))
     audio = np.concatenate([*pieces, np.zeros(int(after_s * RATE))])
     audio += 10 ** (noise_dbfs / 20) * chance.standard_normal(len(audio))
-    return Script(audio.astype(np.float32), spans)
+    return Script(audio.astype(np.float32), spans, [paths[order[at % len(paths)]] for at in range(len(spans))])
 
 
 def _bands(audio: np.ndarray) -> np.ndarray:
