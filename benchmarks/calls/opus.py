@@ -51,7 +51,7 @@ def encode(audio: np.ndarray, size: int, loss: float) -> list[bytes]:
 
 
 def has_fec(packet: bytes) -> bool:
-    """The LBRR flag follows the VAD flags, one for each 20 ms, in a SILK frame's first byte: RFC 6716, section 4.2.3."""
+    """In a SILK frame's first byte, the LBRR flag follows a VAD flag for each 20 ms: RFC 6716, section 4.2.3."""
     opus, frames, sizes = _library(), (ctypes.POINTER(ctypes.c_ubyte) * 48)(), (ctypes.c_int16 * 48)()
     opus.opus_packet_parse(packet, len(packet), None, frames, sizes, None)
     flags = max(opus.opus_packet_get_samples_per_frame(packet, RATE) * 50 // RATE, 1)
