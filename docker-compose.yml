@@ -6,11 +6,12 @@ x-codec: &codec
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  environment:
-    # Unless it is set here, the first container to start makes a secret and keeps it in the volume.
+  environment: &settings
+    # Unless it is set here, the first replica to start makes a secret and keeps it in the volume.
     CONTEXTCODEC_SECRET:
+    CONTEXTCODEC_UDP_HOST:
     CONTEXTCODEC_PEER: codec-1:8000 codec-2:8000
-    # The replicas publish no port, so only this file's containers reach them.
+    # Never publish a replica's TCP port. Through Docker's NAT a stranger may seem to come from one of these.
     CONTEXTCODEC_TRUSTED_PROXY: 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16
   volumes: ["secret:/data"]
 
@@ -19,14 +20,22 @@ x-service: &service
   logging: { driver: local }
 
 services:
+  # Speech goes past the proxy, to the UDP ports that a replica names. So each has the same numbers inside and out.
   codec-1: &replica
     <<: [*codec, *service]
     stop_grace_period: 35s # Longer than the drain.
-  codec-2: *replica
+    environment: { <<: *settings, CONTEXTCODEC_UDP_PORT: 8000 }
+    ports: ["8000-8001:8000-8001/udp"]
+  codec-2:
+    <<: *replica
+    environment: { <<: *settings, CONTEXTCODEC_UDP_PORT: 8002 }
+    ports: ["8002-8003:8002-8003/udp"]
 
   token:
     <<: *codec
     command: [sh, -c, "contextcodec token > /token/token"]
+    depends_on:
+      codec-1: { condition: service_healthy } # By then there is a secret.
     network_mode: none
     healthcheck: { disable: true }
     volumes: ["secret:/data", "token:/token"]

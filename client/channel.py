@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal
-from urllib.parse import parse_qs, urldefrag, urlsplit
+from urllib.parse import urldefrag, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from websockets.asyncio import client as websockets_client
@@ -95,7 +95,7 @@ def proxy_for(url: str) -> Literal[True] | None:
 async def open_channel(url: str, timeout_s: float | None) -> AsyncIterator[Channel]:
     """With `#pin=PIN` after the URL, the server must hold that key."""
     url, fragment = urldefrag(url)
-    tls: dict[str, Any] = {"ssl": pinned(pin) for pin in parse_qs(fragment).get("pin", [])}
+    tls: dict[str, Any] = {"ssl": pinned(fragment.removeprefix("pin="))} if fragment else {}
     try:
         socket = await websockets_client.connect(
             url,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contextcodec.client.channel import Channel, open_channel
+from contextcodec.client.local_servers import with_own_pin
 from contextcodec.streaming.arrays import Audio
 from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.codec.bundle import SAMPLE_RATE
@@ -121,7 +122,7 @@ async def connect(
     """
     if mode not in tuple(Mode):
         raise CodecError(f"the mode must be one of {', '.join(Mode)}, not {mode!r}")
-    invite = parse_invite(url)
+    invite = with_own_pin(parse_invite(url))
     async with open_channel(invite.endpoint(mode), timeout_s) as channel:
         session, token = Session(channel), token or invite.token or channel.local_token()
         await session._greet(Hello(VERSION, model_id, bitrate, sample_rate, frames_per_packet, first_frame, token))

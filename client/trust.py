@@ -1,4 +1,4 @@
-"""Which server a client believes: the one whose key a link pins, or else one that the system's authorities vouch for."""
+"""Which server a client believes: the one whose key a link pins, or else one that an authority vouches for."""
 
 import hashlib
 import ssl
@@ -35,15 +35,23 @@ def pin_of(certificate: x509.Certificate) -> str:
 def pinned(pin: str) -> ssl.SSLContext:
     """The check is part of the handshake, so another server is sent nothing."""
 
-    class Pinned(ssl.SSLObject):
+    def check(certificate: bytes | None) -> None:
+        if not certificate or pin_of(x509.load_der_x509_certificate(certificate)) != pin:
+            raise PinError
+
+    class ForAsyncio(ssl.SSLObject):
         def do_handshake(self) -> None:
             super().do_handshake()
-            certificate = self.getpeercert(binary_form=True)
-            if not certificate or pin_of(x509.load_der_x509_certificate(certificate)) != pin:
-                raise PinError
+            check(self.getpeercert(binary_form=True))
+
+    class ForSockets(ssl.SSLSocket):
+        def do_handshake(self, block: bool = False) -> None:
+            super().do_handshake(block)
+            check(self.getpeercert(binary_form=True))
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode, context.sslobject_class = False, ssl.CERT_NONE, Pinned
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.sslobject_class, context.sslsocket_class = ForAsyncio, ForSockets
     return context
 
 

@@ -7,18 +7,43 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 
+from contextcodec.server.admission.handshake_limiter import HandshakeLimiter
 from contextcodec.server.admission.limits import allow_sockets
 from contextcodec.server.app import create_app
 from contextcodec.server.settings import Settings
 from contextcodec.server.transport.congestion import prefer_reno
 from contextcodec.server.transport.http import Http, time_requests
+from contextcodec.server.transport.tls import Tls, load_tls
+from contextcodec.server.transport.tls_listener import Factory, TlsListener
 from contextcodec.server.transport.websocket import WebSocket
+from contextcodec.server.trust_page import plain_app
 from contextcodec.streaming.errors import CodecError
 
 _UNREAD_TIMEOUT_MS, _BACKLOG = 120_000, 2048
+
+
+class _HttpsServer(uvicorn.Server):
+    """uvicorn's own TLS has one certificate for good, no bound on handshakes, and no answer to plain HTTP."""
+
+    def __init__(self, config: uvicorn.Config, plain: uvicorn.Config, tls: Tls, limiter: HandshakeLimiter) -> None:
+        super().__init__(config)
+        self._plain, self._tls, self._limiter = plain, tls, limiter
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([])
+        if self.started:
+            secure, plain = self._factory(self.config), self._factory(self._plain)
+            [listening] = sockets or []
+            self.servers.append(TlsListener(listening, self._tls, self._limiter, secure, plain))  # type: ignore[arg-type]
+
+    def _factory(self, config: uvicorn.Config) -> Factory:
+        protocol: Any = config.http
+        return partial(protocol, config=config, server_state=self.server_state, app_state=self.lifespan.state)
 
 
 class Server:
@@ -40,25 +65,35 @@ class Server:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_TIMEOUT_MS)
         prefer_reno(self._socket)
         self.port: int = self._socket.getsockname()[1]
-        self.url = f"ws://{host}:{self.port}"
+        self.url = f"{'wss' if settings.https else 'ws'}://{host}:{self.port}"
         try:
+            self.tls = load_tls(settings.https, settings.host) if settings.https else None
             app = create_app(settings, self.port, self._on_start)
         except BaseException:
             self._socket.close()
             raise
-        config = uvicorn.Config(
-            time_requests(app),
-            http=partial(Http, settings.handshake_timeout_s),  # type: ignore[arg-type]
-            ws=partial(WebSocket, app.state.handshake_limiter),  # type: ignore[arg-type]
-            forwarded_allow_ips=list(settings.trusted_proxies),
-            backlog=_BACKLOG,
-            server_header=False,
-            timeout_graceful_shutdown=3,
-            log_config=None,
-            log_level="warning",
-        )
+        limiter = app.state.handshake_limiter
+
+        def configure(served: ASGIApp) -> uvicorn.Config:
+            return uvicorn.Config(
+                time_requests(served),
+                http=partial(Http, settings.handshake_timeout_s),  # type: ignore[arg-type]
+                ws=partial(WebSocket, limiter),  # type: ignore[arg-type]
+                forwarded_allow_ips=list(settings.trusted_proxies),
+                backlog=_BACKLOG,
+                server_header=False,
+                timeout_graceful_shutdown=3,
+                log_config=None,
+                log_level="warning",
+            )
+
         allow_sockets(settings.max_sessions + settings.max_callers + _BACKLOG)
-        self._uvicorn, self._drain = uvicorn.Server(config), app.state.drain
+        self._drain = app.state.drain
+        self._uvicorn = (
+            _HttpsServer(configure(app), configure(plain_app(app, self.tls)), self.tls, limiter)
+            if self.tls
+            else uvicorn.Server(configure(app))
+        )
 
     @property
     def started(self) -> bool:

@@ -1,11 +1,41 @@
 """What an operator can choose. docs/reference/server.md explains each."""
 
 import ipaddress
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.codec.bundle import DEFAULT_MODEL
 from contextcodec.streaming.errors import CodecError
+
+_HOST_NAME = re.compile(r"(?=.{1,253}$)([a-z0-9-]{1,63}\.)*[a-z][a-z0-9-]{0,62}")
+
+
+@dataclass(frozen=True)
+class Https:
+    folder: Path
+    """Where the server keeps the certificates that it makes, unless it is given one."""
+    names: tuple[str, ...] = ()
+    """Besides this machine's own. Each is a `public_name`."""
+    certificate: Path | None = None
+    key: Path | None = None
+    """If it is not in the certificate's file."""
+
+    def __post_init__(self) -> None:
+        if self.key and not self.certificate:
+            raise CodecError("--key goes with --certificate")
+
+
+def public_name(text: str) -> str:
+    """As a certificate spells it."""
+    with suppress(ValueError):
+        return str(ipaddress.ip_address(text.strip("[]").partition("%")[0]))
+    with suppress(UnicodeError):
+        if _HOST_NAME.fullmatch(name := text.lower().removesuffix(".").encode("idna").decode()):
+            return name
+    raise CodecError(f"a name is like calls.example or 203.0.113.7, with no scheme or port, unlike {text!r}")
 
 
 @dataclass(frozen=True)
@@ -42,6 +72,7 @@ class Settings:
     """The addresses and networks whose X-Forwarded-For is believed."""
     peers: tuple[str, ...] = ()
     """The replicas, as HOST:PORT. A name may stand for several, this one among them."""
+    https: Https | None = None
 
     def __post_init__(self) -> None:
         if not self.require_token and not is_loopback(self.host):

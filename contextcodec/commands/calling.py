@@ -39,6 +39,7 @@ def call(
     import asyncio
 
     from contextcodec.client.call import Call
+    from contextcodec.client.local_servers import with_own_pin
     from contextcodec.client.terminal.call import run_call
     from contextcodec.client.terminal.console import Ends, say
 
@@ -46,7 +47,7 @@ def call(
         raise CodecError(f"the profile must be one of {_AUTO}, {', '.join(BY_NAME)}, not {profile!r}")
     ends, invite, bundle = Ends(source, target, input_device, output_device), parse_invite(url), find_bundle(model)
     invite = dataclasses.replace(invite, token=invite.token or token, room=ECHO if echo else invite.room)
-    conversation = Call(invite, bundle, name, bitrate, say)
+    conversation = Call(with_own_pin(invite), bundle, name, bitrate, say)
     conversation.set_profile(BY_NAME.get(profile))
     conversation.set_redundancy(redundancy)
     asyncio.run(run_call(conversation, ends, bundle.manifest.bitrates, seconds, push_to_talk))

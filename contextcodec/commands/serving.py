@@ -6,6 +6,7 @@ import re
 import sys
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -22,17 +23,33 @@ from contextcodec.commands.options import (
     Token,
     wanted_model,
 )
-from contextcodec.server.settings import Settings
-from contextcodec.streaming.addresses import is_loopback
+from contextcodec.server.settings import Https, Settings, public_name
 from contextcodec.streaming.codec.bundle import DEFAULT_MODEL
 from contextcodec.streaming.errors import CodecError
 
 
 def own_secret() -> str:
+    """For a server, which makes one if there is none."""
     from contextcodec.client.local_servers import config_folder
     from contextcodec.server.admission.auth import load_secret
 
     return load_secret(config_folder() / "secret")
+
+
+def _servers_secret() -> str:
+    """For a command that speaks for a server. With any other secret, what it printed would admit nobody."""
+    from contextcodec.client.local_servers import config_folder, running_tokens
+    from contextcodec.server.admission.auth import SECRET_VARIABLE, access_token
+
+    if SECRET_VARIABLE in os.environ:
+        return own_secret()
+    path, running = config_folder() / "secret", running_tokens()
+    advice = f"Run this where the server runs, as its user and with its {SECRET_VARIABLE} if it has one"
+    if running and not (path.exists() and access_token(own_secret()) in running.values()):
+        raise CodecError(f"the server on port {min(running)} was given its secret: set {SECRET_VARIABLE} to the same")
+    if not path.exists():
+        raise CodecError(f"no server has kept a secret in {path}. {advice}, or start `contextcodec serve` first")
+    return own_secret()
 
 
 _YOUNG_OBJECTS = 20_000
@@ -57,8 +74,20 @@ LinkLifetime = Annotated[str, _setting("link-lifetime", "How long a new room lin
 
 
 def serve(
-    host: Annotated[str, _setting("host", "0.0.0.0 takes callers from other machines.")] = Settings.host,
+    host: Annotated[
+        str | None,
+        _setting("host", "0.0.0.0 takes callers from other machines.  [default: 127.0.0.1, or 0.0.0.0 with --https]"),
+    ] = None,
     port: Annotated[int, _setting("port", "0 takes any free port.", min=0, max=65535)] = Settings.port,
+    https: Annotated[bool, _setting("https", "Serve other machines over TLS, with a certificate made here.")] = False,
+    https_name: Annotated[
+        list[str] | None,
+        _setting("https-name", "A further name or address for HTTPS. May be repeated.", metavar="HOST"),
+    ] = None,
+    certificate: Annotated[
+        Path | None, _setting("certificate", "Serve HTTPS with this one, and its chain.", metavar="PEM")
+    ] = None,
+    key: Annotated[Path | None, _setting("key", "The certificate's private key.", metavar="PEM")] = None,
     model: Annotated[str, _setting("model", "A shipped model, or a bundle.", metavar="NAME|PATH")] = Settings.model,
     max_sessions: Annotated[
         int, _setting("max-sessions", "Refuse any more, whatever the load.", min=1, max=10_000)
@@ -97,15 +126,18 @@ def serve(
     ] = Settings.drain_timeout_s,
 ) -> None:
     """Serve calls, and encode, decode and loopback sessions."""
-    from contextcodec.client.local_servers import publish_token
+    from contextcodec.client.local_servers import config_folder, publish_pin, publish_token
+    from contextcodec.commands.announce import announce
     from contextcodec.server.admission.auth import access_token
     from contextcodec.server.monitoring.logs import log_to_stderr
     from contextcodec.server.runner import Server
 
     log_to_stderr()
+    names = tuple(map(public_name, https_name or ()))
+    tls = Https(config_folder() / "https", names, certificate, key) if https or names or certificate or key else None
     settings = Settings(
         own_secret(),
-        host,
+        ("0.0.0.0" if tls else Settings.host) if host is None else host,
         port,
         model,
         max_sessions=max_sessions,
@@ -121,34 +153,22 @@ def serve(
         udp_host=udp_host,
         link_lifetime_s=_seconds(link_lifetime),
         drain_timeout_s=drain_seconds,
+        https=tls,
     )
     server, own_token = Server(settings), access_token(settings.secret)
+    publish_pin(server.port, server.tls.pin if server.tls else None, server.tls.names if server.tls else ())
     with publish_token(server.port, own_token):
-        _announce(server.url, settings, own_token)
+        announce(server.url, server.port, server.tls, settings, own_token)
         gc.freeze()  # Or each full collection would search all that was imported, and hold up every call.
         gc.set_threshold(_YOUNG_OBJECTS)
         server.run()
-
-
-def _announce(url: str, settings: Settings, own_token: str) -> None:
-    """The token stays out of the log, and out of the output of a container or a service, which is kept with it."""
-    page = url.replace("ws", "http", 1)
-    note = "clients need the token that `contextcodec token` prints" if settings.require_token else "with no token"
-    print(f"Listening on {url} ({note})", file=sys.stderr)
-    print(f"The call page is at {page}/, and the dashboard at {page}/dashboard", file=sys.stderr, flush=True)
-    service = not is_loopback(settings.host) or "JOURNAL_STREAM" in os.environ  # systemd.exec(5)
-    if settings.require_token and sys.stdout and (sys.stdout.isatty() or not service):
-        # Browsers offer the microphone on loopback, and not on the address that stands for all interfaces.
-        page = page.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-        print(f"\nThese links hold the token, so keep them to yourself:\n  {page}/#token={own_token}")
-        print(f"  {page}/dashboard#token={own_token}\n", flush=True)
 
 
 def token() -> None:
     """Print the token that admits clients to this machine's server."""
     from contextcodec.server.admission.auth import access_token
 
-    print(access_token(own_secret()))
+    print(access_token(_servers_secret()))
 
 
 def link(
@@ -159,12 +179,16 @@ def link(
     import dataclasses
     import time
 
+    from contextcodec.client.local_servers import with_own_pin
+    from contextcodec.commands.announce import show_code
     from contextcodec.server.admission.auth import make_key
     from contextcodec.streaming.call.invite import parse_invite
 
-    room = parse_invite(url)
-    key = make_key(own_secret(), room.room, int(time.time()) + _seconds(link_lifetime))
-    print(dataclasses.replace(room, key=key).page)
+    room = with_own_pin(parse_invite(url))
+    key = make_key(_servers_secret(), room.room, int(time.time()) + _seconds(link_lifetime))
+    print(page := dataclasses.replace(room, key=key).page)
+    if sys.stdout.isatty():
+        show_code(page)
 
 
 def demo(

@@ -1,13 +1,14 @@
+# A StatefulSet only so that each pod has a number, and by it UDP ports of its own: see speech.yaml.
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: contextcodec
 spec:
+  serviceName: contextcodec
+  podManagementPolicy: Parallel # It is still updated one pod at a time.
   selector:
     matchLabels: { app: contextcodec }
-  minReadySeconds: 30 # So that the proxy knows of a new pod before an old one drains.
-  strategy:
-    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+  minReadySeconds: 30 # So that the proxy knows of a new pod before the next drains.
   template:
     metadata:
       labels: { app: contextcodec }
@@ -17,12 +18,20 @@ spec:
       containers:
         - name: codec
           image: contextcodec
+          command: [sh, -c, "exec contextcodec serve --udp-port `expr 30020 + 2 '*' ${POD##*-}`"]
           ports:
             - { name: http, containerPort: 8000 }
           env:
             - name: CONTEXTCODEC_SECRET
               valueFrom:
                 secretKeyRef: { name: contextcodec, key: secret }
+            - name: POD
+              valueFrom:
+                fieldRef: { fieldPath: metadata.name }
+            # If callers cannot reach the nodes at these addresses, give a `value`: a public name or address of any node.
+            - name: CONTEXTCODEC_UDP_HOST
+              valueFrom:
+                fieldRef: { fieldPath: status.hostIP }
             - { name: CONTEXTCODEC_PEER, value: "contextcodec:8000" }
             # Narrow this to the pods' own range.
             - { name: CONTEXTCODEC_TRUSTED_PROXY, value: 10.0.0.0/8 100.64.0.0/10 172.16.0.0/12 192.168.0.0/16 }
@@ -67,9 +76,9 @@ kind: HorizontalPodAutoscaler
 metadata:
   name: contextcodec
 spec:
-  scaleTargetRef: { apiVersion: apps/v1, kind: Deployment, name: contextcodec }
+  scaleTargetRef: { apiVersion: apps/v1, kind: StatefulSet, name: contextcodec }
   minReplicas: 2
-  maxReplicas: 10
+  maxReplicas: 10 # speech.yaml has a Service for each.
   metrics:
     - type: Resource
       resource:

@@ -1,6 +1,6 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [codec.yaml, proxy.yaml]
+resources: [codec.yaml, proxy.yaml, speech.yaml]
 configMapGenerator:
   - name: contextcodec-proxy
     files: [Caddyfile]

@@ -27,7 +27,7 @@ def load_secret(path: Path) -> str:
     if secret is None:
         try:
             if not path.exists():
-                _make_secret(path)
+                keep_private(path, f"{secrets.token_urlsafe(32)}\n".encode())
             secret, place = path.read_text().strip(), str(path)
         except OSError as error:
             raise CodecError(f"cannot keep a secret in {path} ({error.strerror}): set {SECRET_VARIABLE}") from error
@@ -36,12 +36,13 @@ def load_secret(path: Path) -> str:
     return secret
 
 
-def _make_secret(path: Path) -> None:
+def keep_private(path: Path, content: bytes) -> None:
+    """Make a file that only its owner can read, unless it is there already."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(6)}")
     draft.touch(mode=0o600, exist_ok=False)
     try:
-        draft.write_text(secrets.token_urlsafe(32) + "\n")
+        draft.write_bytes(content)
         # A hard link appears whole and never replaces, so replicas that start together all keep the first one's.
         with suppress(FileExistsError):
             path.hardlink_to(draft)

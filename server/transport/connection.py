@@ -24,6 +24,8 @@ class Carrier(Protocol):
     address: str
     headers: Mapping[str, str]
     """Of the request that opened it, by names in lower case."""
+    secure: bool
+    """Whether TLS ends in this process."""
     writable: bool
     """False while the client is not reading."""
     messages_a_second: int
@@ -64,7 +66,8 @@ class Connection:
         self.asked_to_move = False
         self.ack_bytes = 0
         """What each message costs in the other direction. A session's acknowledgements ride on its answers."""
-        self._record_bytes = TLS_RECORD_BYTES * (carrier.headers.get("x-forwarded-proto") in ("https", "wss"))
+        secure = carrier.secure or carrier.headers.get("x-forwarded-proto") in ("https", "wss")
+        self._record_bytes = TLS_RECORD_BYTES * secure
         self.active_at = time.monotonic()
         """The pump sets this to show that the client is alive."""
         self._pump: Callable[[], None] | None = None

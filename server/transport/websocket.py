@@ -246,7 +246,7 @@ class WebSocket(asyncio.Protocol):
     # What follows is called by the event loop and by uvicorn.
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self._transport = transport
+        self._transport, self.secure = transport, transport.get_extra_info("ssl_object") is not None
         self._server.connections.add(self)
 
     def data_received(self, data: bytes) -> None:

@@ -41,7 +41,7 @@ async def caller(link, name, *, muted=False):
     running, talking = asyncio.create_task(call.connection.run()), asyncio.create_task(_talk(call))
     try:
         await eventually(lambda: call.started.is_set() or (running.done() and running.result()))
-        call.id = re.search(r"as call (\w+)", news[0])[1]
+        call.id, call.news = re.search(r"as call (\w+)", news[0])[1], news
         yield call
     finally:
         talking.cancel()

@@ -1,7 +1,8 @@
-"""Real servers, Caddy and Prometheus on loopback, run from the files in deploy/."""
+"""Real servers, Caddy, nginx and Prometheus on loopback, run from the files in deploy/."""
 
 import json
 import os
+import re
 import signal
 import socket
 import ssl
@@ -12,6 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import yaml
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from contextcodec.client.trust import pin_of
+from contextcodec.server.transport.authority import make_authority
+from contextcodec.server.transport.certificates import new_key
 
 from tests.support import COMMAND, SECRET, TOKEN, http_get
 
@@ -21,10 +26,11 @@ _given = set()
 
 
 def free_address():
+    """A server takes the next number too, for UDP."""
     while True:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             if (port := probe.getsockname()[1]) not in _given:
-                _given.add(port)
+                _given.update((port - 1, port, port + 1))
                 return f"127.0.0.1:{port}"
 
 
@@ -95,26 +101,52 @@ def replicas(folder):
 class Caddy(Program):
     """With a certificate of its own making, which nothing but `certificate` is asked to trust."""
 
-    def __init__(self, folder, first, second):
-        self.port = int(free_address().partition(":")[2])
-        self.url, self._file = f"https://localhost:{self.port}", folder / "Caddyfile"
+    def __init__(self, folder, first, second, domain="localhost"):
+        """It listens on 127.0.0.1. With another address as its `domain`, it is as if behind NAT."""
+        self.port, self._domain = int(free_address().partition(":")[2]), domain
+        self.url, self._file = f"https://{domain}:{self.port}", folder / "Caddyfile"
         self.certificate = folder / "caddy" / "pki" / "authorities" / "local" / "root.crt"
         options = [f"admin {free_address()}", "default_bind 127.0.0.1", "auto_https disable_redirects"]
-        options += ["local_certs", "skip_install_trust"]
-        self._file.write_text("\n".join(["{", *options, "}", f'import "{DEPLOY}/caddy/Caddyfile"', ""]))
-        env = {"DOMAIN": f"localhost:{self.port}", "REPLICA_1": first.address, "REPLICA_2": second.address}
+        options += [f"https_port {self.port}", "local_certs", "skip_install_trust"]
+        self._file.write_text((DEPLOY / "caddy" / "Caddyfile").read_text().replace("{", "\n".join(["{", *options]), 1))
+        env = {"DOMAIN": domain, "REPLICA_1": first.address, "REPLICA_2": second.address}
         env |= {"XDG_DATA_HOME": str(folder), "XDG_CONFIG_HOME": str(folder)}
         super().__init__(["caddy", "run", "--config", self._file], folder / "caddy.log", env)
 
     def ready(self):
         context = ssl.create_default_context(cafile=self.certificate)
         with socket.create_connection(("127.0.0.1", self.port), 5) as plain:
-            context.wrap_socket(plain, server_hostname="localhost").close()
+            context.wrap_socket(plain, server_hostname=self._domain).close()
         return True
 
     def reload(self):
         command = ["caddy", "reload", "--force", "--config", self._file]
         subprocess.run(command, env=self._env, capture_output=True, check=True)
+
+
+class Nginx(Program):
+    """The guide's block, with this machine's addresses and a certificate for 127.0.0.1 that `pin` names."""
+
+    def __init__(self, folder, upstream):
+        address = free_address()
+        self.url, key = f"https://{address}", new_key()
+        [leaf, *_] = make_authority(key.public_key(), ["127.0.0.1"], time.time()).leaves
+        self.pin, self._address = pin_of(leaf), ("127.0.0.1", int(address.partition(":")[2]))
+        (folder / "fullchain.pem").write_bytes(leaf.public_bytes(Encoding.PEM))
+        (folder / "privkey.pem").write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+        [block] = re.findall(r"(?s)```nginx\n(.*?)```", (ROOT / "docs" / "guides" / "service.md").read_text())
+        ours = {"listen 443": f"listen {address}", "/etc/letsencrypt/live/calls.example": folder}
+        for theirs, value in (ours | {"127.0.0.1:8000": upstream.address}).items():
+            assert theirs in block
+            block = block.replace(theirs, str(value))
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        paths = "".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
+        start = f"daemon off; master_process off; pid {folder}/pid; events {{}}"
+        (folder / "nginx.conf").write_text(f"{start} http {{ access_log off; {paths}\n{block}}}")
+        super().__init__(["nginx", "-e", "stderr", "-c", folder / "nginx.conf"], folder / "nginx.log")
+
+    def ready(self):
+        return ssl.get_server_certificate(self._address)
 
 
 class Prometheus(Program):

@@ -2,6 +2,8 @@
 
 import asyncio
 import signal
+import socket
+import ssl
 import subprocess
 
 import pytest
@@ -34,9 +36,11 @@ async def test_a_room_stays_whole_as_its_replica_leaves_and_returns_and_caddy_re
     async with caller(link, "One") as one, caller(link, "Two") as two:
         await meeting(one, two)
         stand_in, home = sorted(both, key=callers_on)
+        await eventually(lambda: metric(home.url, "legs", carrier="srtp") == 2)
         assert await asyncio.to_thread(home.stop, signal.SIGTERM) == 0
         assert [line["close"] for line in home.calls_logged()] == ["moved", "moved"]
         assert callers_on(stand_in) == 2
+        await eventually(lambda: metric(stand_in.url, "legs", carrier="srtp") == 2)
         await meeting(one, two)
 
         await asyncio.to_thread(home.start)
@@ -60,6 +64,20 @@ async def test_through_the_proxy_everything_but_the_page_needs_the_token(site, s
     for number, replica in enumerate((first, second), 1):
         body = http_get(caddy.url, f"/replicas/{number}/dashboard/data", {"Authorization": f"Bearer {TOKEN}"})[1]
         assert replica.status()["instance"] in body
+
+
+async def test_plain_http_to_the_proxy_is_explained(site):
+    with pytest.raises(SessionError, match="that port speaks TLS"):
+        await exchange(site[0].url.replace("https", "ws"), "loopback", [])
+
+
+def test_an_address_will_do_as_the_domain_behind_nat(site, tmp_path):
+    with Caddy(tmp_path, *site[1:], domain="127.0.0.2") as caddy:
+        context = ssl.create_default_context(cafile=caddy.certificate)
+        plain = socket.create_connection(("127.0.0.1", caddy.port), 30)
+        with context.wrap_socket(plain, server_hostname="127.0.0.2") as secure:
+            secure.sendall(b"GET /service-worker.js HTTP/1.1\r\nHost: 127.0.0.2\r\n\r\n")
+            assert b"text/javascript" in secure.recv(4096)
 
 
 def test_the_clusters_caddyfile_is_valid():

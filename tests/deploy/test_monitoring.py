@@ -61,9 +61,16 @@ async def test_every_query_and_rule_finds_data_in_a_real_prometheus(tmp_path, sp
 
 
 @needs("docker-compose")
-def test_compose_needs_no_setting_and_publishes_only_the_proxy():
+def test_compose_needs_no_setting_and_publishes_only_the_proxy_and_each_replicas_udp():
     services = json.loads(output_of("docker-compose", "config", "--format", "json"))["services"]
     ports = [(name, port) for name, service in services.items() for port in service.get("ports", [])]
-    assert {name for name, port in ports if port.get("host_ip") != "127.0.0.1"} == {"caddy"}
+    assert {name for name, port in ports if port["protocol"] == "tcp" and port.get("host_ip") != "127.0.0.1"} == {
+        "caddy"
+    }
+    for name in ("codec-1", "codec-2"):
+        first = int(services[name]["environment"]["CONTEXTCODEC_UDP_PORT"])
+        published = [(int(port["published"]), port["target"], port["protocol"]) for port in services[name]["ports"]]
+        assert published == [(first, first, "udp"), (first + 1, first + 1, "udp")]
+    assert len({port["published"] for _, port in ports}) == len(ports)
     folders = [mount["source"] for service in services.values() for mount in service["volumes"] if "bind" in mount]
     assert sorted(folders) == [str(DEPLOY / name) for name in ("caddy", "grafana", "prometheus")]
