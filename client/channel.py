@@ -109,6 +109,7 @@ async def open_channel(url: str, timeout_s: float | None) -> AsyncIterator[Chann
     except (OSError, ValueError, WebSocketException) as error:
         parts = urlsplit(url)
         server = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"  # The rest may hold a secret.
-        raise SessionError(Close.VANISHED, f"cannot connect to {server}: {explain(error)}") from error
+        why = explain(error, secure=parts.scheme == "wss")
+        raise SessionError(Close.VANISHED, f"cannot connect to {server}: {why}") from error
     async with socket:
         yield Channel(socket, timeout_s)

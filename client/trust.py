@@ -5,7 +5,7 @@ import ssl
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import InvalidMessage, InvalidStatus
 
 _PIN_DIGITS = 32
 _UNKNOWN_ISSUER = (
@@ -55,7 +55,7 @@ def pinned(pin: str) -> ssl.SSLContext:
     return context
 
 
-def explain(error: Exception) -> str:
+def explain(error: Exception, *, secure: bool) -> str:
     """Why a connection could not be opened, and what to do about it."""
     if isinstance(error, PinError):
         return "its key is not the one that the link pins. It is another server, or has a new key: ask for a new link"
@@ -65,7 +65,9 @@ def explain(error: Exception) -> str:
         return "that port does not speak TLS. Start the address with http:// or ws://, or serve with --https"
     if isinstance(error, ssl.SSLError) and "ALERT" in (error.reason or ""):
         return f"it refused the TLS handshake, as when it has no certificate for this name or address ({error.reason})"
-    # Our server, Caddy and nginx all answer so.
+    if isinstance(error, InvalidMessage) and not secure:  # Caddy's answer is in HTTP/1.0, and others give none.
+        return "it gave no valid answer. If that port speaks TLS, start the address with https:// or wss://"
+    # Our server and nginx answer so.
     if isinstance(error, InvalidStatus) and error.response.status_code == 400 and b"HTTPS" in error.response.body:
         return "that port speaks TLS. Start the address with https:// or wss://"
     return str(error) or "no answer"

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import yaml
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
 from contextcodec.client.trust import pin_of
 from contextcodec.server.transport.authority import make_authority
 from contextcodec.server.transport.certificates import new_key
-
 from tests.support import COMMAND, SECRET, TOKEN, http_get
 
 ROOT = Path(__file__).parents[2]
