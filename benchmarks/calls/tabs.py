@@ -33,8 +33,10 @@ _LINES = """
     window.Worker = class extends Original {
         constructor(...terms) {
             super(...terms);
-            this.addEventListener("message", ({ data: { type, state, profile, counts, codecShare } }) => {
+            this.addEventListener("message", ({ data }) => {
+                const { type, state, profile, bitrate, carrier, counts, codecShare } = data;
                 if (type !== "call") return;
+                window.report = data;
                 saidAt ??= Date.now();
                 const say = (line) => lines.push([Date.now(), line]);
                 if (state !== before && state === "joined") say(ever ? "Rejoined" : "Joined");
@@ -48,12 +50,18 @@ _LINES = """
                 const share = shares.sort((a, b) => a - b)[shares.length >> 1]?.toFixed(1);
                 if (Date.now() < saidAt + 1000) return;
                 saidAt += 1000;
-                say(`auto:${profile} codec ${share} % of a core, ${JSON.stringify(counts)}`);
+                const link = `auto:${bitrate} bit/s auto:${profile} | ${carrier} wire`;
+                say(`${link}, codec ${share} % of a core, ${JSON.stringify(counts)}`);
             });
         }
     };
 """
 """Logs a call as the terminal client does: a line a second, and one for each change of the link."""
+_SUMMARY = """(({ counts, sent, received }) => [
+    `Spoke ${counts.spoken} frames. Sent ${sent.bytes / 1000} kB and received ${received.bytes / 1000} kB.`,
+    `Frames: ${["played", "trimmed", "concealed", "late", "shed"].map((name) => `${counts[name]} ${name}`).join(", ")}.`,
+].forEach((line) => lines.push([Date.now(), line])))(report)"""
+"""Ends that log as the terminal client does."""
 _TAP = """
     const Node = AudioWorkletNode, open = AudioContext.prototype.createMediaStreamSource;
     let microphone;
@@ -164,6 +172,7 @@ class Tab(Seat):
     def hang_up(self) -> None:
         if self.browser.run("!room.hidden"):
             self.browser.click("#leave")
+            self.browser.run(_SUMMARY)
         super().hang_up()
 
     # As a `Terminal`, for the scenarios that the two share.
