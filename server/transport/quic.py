@@ -88,6 +88,18 @@ class SpeechQuic(QuicConnection):
                 self._must_ask_delay, self._loss.max_ack_delay = True, ACK_DELAY_S
             parameters.pull_bytes(parameters.pull_uint_var())
 
+    def nudge(self, now: float) -> None:
+        """Send again all that is unacknowledged, with an acknowledgement that shows the browser its own losses.
+
+        The handshake's queue makes both ends take the round trip for many seconds, so their own timers are far too slow.
+        """
+        if self._handshake_confirmed:
+            space = self._spaces[tls.Epoch.ONE_RTT]
+            self._loss.on_early_data_rejected(now=now, space=space)
+            self._send_probe(1)
+            if len(space.ack_queue):
+                space.ack_at = now
+
     def seal(self, datagram: bytes, now: float) -> bytes | None:
         """The packet for one datagram, with any acknowledgement that is owed. None if the address has yet to answer.
 

@@ -36,6 +36,7 @@ _STRANGER_BYTES = 48_000
 """What a connection may move before it names a path. Browsers repeat their handshake often on a slow link."""
 _IPV4_BYTES, _IPV6_BYTES = 28, 48
 _REOPEN_S = 5
+_NUDGE_S = 1.5
 
 logging.getLogger("quic").setLevel(logging.ERROR)  # It warns of every stranger's mistake.
 
@@ -158,6 +159,7 @@ class _Connection:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = float("inf")
         self._deadline = self._loop.call_later(ADMIT_S, self._refuse)
+        self._nudging = self._loop.call_later(_NUDGE_S, self._nudge, self._loop.time() + ADMIT_S)
         self._route(original_id)
         self._route(self._quic.host_cid)
 
@@ -187,6 +189,13 @@ class _Connection:
         self._quic.close(ErrorCode.H3_NO_ERROR)
         self._transmit()
 
+    def _nudge(self, until: float) -> None:
+        """Until the first datagram shows that the page has its session."""
+        if (now := self._loop.time()) < until:
+            self._nudging = self._loop.call_later(_NUDGE_S, self._nudge, until)
+            self._quic.nudge(now)
+            self._transmit()
+
     def _refuse(self) -> None:
         if not self._quic.is_closing():
             self._port._on_drop("refused")
@@ -199,6 +208,7 @@ class _Connection:
         while not self._ended and (event := self._quic.next_event()):
             if isinstance(event, events.DatagramFrameReceived):
                 if self._peer and event.data.startswith(self._prefix):
+                    self._nudging.cancel()
                     self._peer._receive(event.data[len(self._prefix) :])
                 else:
                     self._port._on_drop("stray")
@@ -299,6 +309,7 @@ class _Connection:
     def _end(self) -> None:
         self._ended = True
         self._deadline.cancel()
+        self._nudging.cancel()
         if self._timer:
             self._timer.cancel()
         while self._ids:

@@ -7,13 +7,13 @@ import { Traffic } from "../../client/web/core/traffic.js";
 import { Opening } from "../../client/web/core/opening.js";
 
 /** The seconds at which handshakes start in ten minutes. Each fails at once. */
-function attempts({ bitrate, roundTripMs, alone = false, talks = () => false, lateJoinMs = 0 }) {
+function attempts({ bitrate, roundTripMs, alone = false, talks = () => false, lateJoinMs = 0, stallsAt = 0 }) {
   const tookMs = (bytes) => roundTripMs + (8000 * (bytes + 220)) / bitrate;
   const [opening, starts] = [new Opening(450, tookMs(450) + lateJoinMs, 0), []];
   for (let second = 1; second < 600; second += 2) {
     const padding = opening.padding(1000 * second);
     if (talks(second)) opening.spoke(1000 * second);
-    opening.pinged(padding, tookMs(padding), 1000 * second);
+    opening.pinged(padding, tookMs(padding) + 2000 * (second === stallsAt), 1000 * second);
     if (!opening.isDue(alone, 1000 * second)) continue;
     starts.push(second);
     opening.closed(false, 1000 * second);
@@ -36,8 +36,12 @@ test("it is tried at once on a wide link, or with nobody to talk to", () => {
 
 test("on a thin link it waits for the first words and a lull, but not for ever", () => {
   assert.equal(attempts(THIN)[0], 5);
-  assert.equal(attempts({ ...THIN, talks: (second) => second < 12 })[0], 13);
-  assert.equal(attempts({ ...THIN, talks: () => true })[0], 25);
+  assert.equal(attempts({ ...THIN, talks: (second) => second < 8 })[0], 9);
+  assert.equal(attempts({ ...THIN, talks: () => true })[0], 15);
+});
+
+test("it does not wait once TCP has stalled", () => {
+  assert.equal(attempts({ ...THIN, talks: () => true, stallsAt: 3 })[0], 3);
 });
 
 test("a join that was resent does not rule it out", () => {

@@ -6,7 +6,8 @@ const MOST_ROUND_TRIP_MS = 2000; // Beyond this, or below that, browsers give th
 const NEAR_MS = 250; // A ping and its answer alone take longer than this on a link that is too thin.
 const [WIDE_BITRATE, WIDE_MS] = [100_000, 15];
 const PADDING_BYTES = 300;
-const [FIRST_WORDS_MS, LULL_MS, PATIENCE_MS] = [5000, 1500, 20_000];
+const [FIRST_WORDS_MS, LULL_MS, PATIENCE_MS] = [5000, 1500, 10_000];
+const STALL_MS = 1500; // A ping this late shows that TCP is holding speech up already.
 const [FIRST_WAIT_MS, MOST_WAIT_MS] = [4000, 600_000];
 
 const backOff = (count) => Math.min(FIRST_WAIT_MS * 3 ** count, MOST_WAIT_MS);
@@ -17,6 +18,7 @@ export class Opening {
   #padAt = 0;
   #pads = 0;
   #failures = 0;
+  #stalled = false;
   #from;
   #spokeAt = -Infinity;
 
@@ -41,6 +43,7 @@ export class Opening {
   }
 
   pinged(padding, tookMs, nowMs) {
+    this.#stalled ||= !padding && Math.abs(tookMs - this.#bestMs) > STALL_MS && this.#bestMs < Infinity;
     if (!padding) return void (this.#bestMs = Math.min(this.#bestMs, tookMs));
     this.#padded = [this.#padded[0], { bytes: padding, tookMs: Math.min(tookMs, this.#padded[1]?.tookMs ?? Infinity) }];
     this.#padAt = nowMs + backOff(this.#pads++);
@@ -59,8 +62,9 @@ export class Opening {
 
   isDue(alone, nowMs) {
     if (!this.#suits || (this.#failures && nowMs < this.#from)) return false;
+    if (alone || this.#stalled) return true;
     // A first ping that was held up makes the link seem wide too, so only a near one is believed.
-    if (alone || this.#bestMs < WIDE_MS || (this.#bestMs < NEAR_MS && this.#bitrate >= WIDE_BITRATE)) return true;
+    if (this.#bestMs < WIDE_MS || (this.#bestMs < NEAR_MS && this.#bitrate >= WIDE_BITRATE)) return true;
     return nowMs >= this.#from && (nowMs - this.#spokeAt >= LULL_MS || nowMs - this.#from >= PATIENCE_MS);
   }
 }

@@ -103,7 +103,7 @@ export class Connection {
   sendVoice(speech) {
     const overdue = this.#ping.awaited && performance.now() - this.#ping.sentAt > OVERDUE_MS;
     this.spoken += speech.frames.length;
-    this.#leg.spoke();
+    this.#spoke();
     if (this.#leg.carrying) this.#leg.send(speech);
     else if (this.#joined && !overdue) this.#sendOnSocket([speech]);
     else this.unsent += speech.frames.length;
@@ -201,8 +201,14 @@ export class Connection {
     this.#owner.receive(message);
   }
 
-  #hear(stream, speech) {
+  /** Pongs may be far apart on a link that loses packets, so speech too is an occasion to open WebTransport. */
+  #spoke() {
     this.#leg.spoke();
+    if (this.#joined) this.#leg.openIfDue(this.#owner.alone);
+  }
+
+  #hear(stream, speech) {
+    this.#spoke();
     this.#owner.receive({ type: "voice", stream, ...speech });
   }
 
@@ -227,7 +233,8 @@ export class Connection {
     const tells = clear && !this.#leg.handshaking && padding === this.#chooser.padding;
     if (tells) this.#chooser.observe(roundTripMs, this.#busy);
     this.#busy = false;
-    this.#sendOnSocket(this.#leg.ponged(padding, roundTripMs, this.#owner.alone));
+    this.#sendOnSocket(this.#leg.ponged(padding, roundTripMs));
+    this.#leg.openIfDue(this.#owner.alone);
     this.#announce();
     this.#schedulePing();
   }

@@ -68,13 +68,17 @@ export class Leg {
   }
 
   /** The WebSocket has answered a ping, so it works. Returns speech to send again on it. */
-  ponged(padding, tookMs, alone) {
+  ponged(padding, tookMs) {
     const [now, wasDeaf] = [performance.now(), this.#deaf];
     this.#deaf = this.#session?.open && now / 1000 - Math.max(this.path.heardAt, this.#openedAt / 1000) > DEAF_S;
     if (this.#deaf && wasDeaf) this.#closed();
     this.#opening?.pinged(padding, tookMs, now);
-    if (!this.#session && this.#opening?.isDue(alone, now)) this.#open();
     return this.path.fallBack(now / 1000);
+  }
+
+  /** Call it often while the WebSocket is up. */
+  openIfDue(alone) {
+    if (!this.#session && this.#opening?.isDue(alone, performance.now())) this.#open();
   }
 
   close() {
