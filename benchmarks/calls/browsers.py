@@ -87,7 +87,9 @@ def main() -> None:
     on_links.add_argument("--seed", type=int, default=0)
     on_links.add_argument("--no-udp", action="store_true")
     on_links.add_argument("--event", choices=["fade", "block", "readdress"])
-    on_links.add_argument("--guest", action="store_true", help="the room is not empty, so WebTransport opens in mid-call")
+    on_links.add_argument(
+        "--guest", action="store_true", help="the room is not empty, so WebTransport opens in mid-call"
+    )
     arguments = parser.parse_args()
     with ExitStack() as stack:
         if arguments.scenario == "pair":
