@@ -15,6 +15,8 @@ from contextcodec.streaming.protocol import Via
 
 IDLE_REPORT_S = 25.0
 """Many a NAT forgets a UDP binding after 30 s."""
+_STAGGER_S = 0.3
+"""The end that listens reports this much less often. In step, each report would race the one that it is to confirm."""
 _IDLE_AFTER_S = 10
 """Long enough for a new path to measure its link."""
 
@@ -30,6 +32,7 @@ class SpeechRoute:
     ) -> None:
         """`write` sends speech on the WebSocket. `figures` go with each report."""
         self._record, self._write, self._on_speech, self._figures = record, write, on_speech, figures
+        self._idle_report_s = IDLE_REPORT_S
         self._frame_s = layout.manifest.frame_ms / 1000
         self._datagrams: Datagrams | None = None
         self._path = Path(layout, lambda _: False, 0)  # It carries nothing, and stands in until there are keys.
@@ -76,6 +79,7 @@ class SpeechRoute:
         if not (opened := socket.offer(self._on_datagram)):
             return None
         self._use(opened[0])
+        self._idle_report_s = IDLE_REPORT_S + _STAGGER_S
         return opened[1]
 
     def accept(self, socket: Socket, offer: Offer) -> None:
@@ -114,7 +118,7 @@ class SpeechRoute:
         path.streams, path.profile = max(streams, 1), profile
         if streams or not path.carrying:
             self._busy_at = now
-        report_s = IDLE_REPORT_S if now - self._busy_at > _IDLE_AFTER_S else REPORT_S
+        report_s = self._idle_report_s if now - self._busy_at > _IDLE_AFTER_S else REPORT_S
         if self._datagrams and report_s != path.report_s:
             path.report_s = report_s
             self._datagrams.tick()

@@ -236,14 +236,18 @@ def test_loss_is_repaired_and_shown(bundle):
     assert not any(data.startswith(SPEECH) for data in world.wire.carried)
 
 
-def test_an_idle_trunk_keeps_its_bindings_open(bundle):
+def test_an_idle_trunk_keeps_its_bindings_open_with_few_packets(bundle):
     world = settled(bundle, **THIN)
-    world.skip(30)
-    wire, seen = world.wire, []
-    for _ in range(200):
-        world.skip(1)
+    world.wire.udp = False  # One end has to ask, and the answer puts the two in step.
+    world.run(32)
+    world.wire.udp = True
+    world.run(20)
+    wire, seen, chance = world.wire, [], random.Random(0)
+    for _ in range(600):
+        wire.datagram_lag_s = chance.uniform(0, 0.2)
+        world.run(1)
         seen.append((len(wire.sent), len(wire.carried)))
     assert all(later[0] >= earlier[0] + 2 for earlier, later in zip(seen, seen[27:], strict=False))
     assert all(later[1] >= earlier[1] + 2 for earlier, later in zip(seen, seen[52:], strict=False))
-    assert seen[-1][0] - seen[0][0] <= 18
-    assert seen[-1][1] - seen[0][1] <= 8
+    assert seen[-1][0] - seen[0][0] <= 50
+    assert seen[-1][1] - seen[0][1] <= 24
