@@ -29,8 +29,10 @@ logger = logging.getLogger("contextcodec.gateway")
 
 _MAX_LAG_S = 0.2
 """Ticks that are later than this are given up. Making them up would flood the phones."""
-_TURNS = 3
-"""Turns of the loop between late ticks, in which a trunk's message gets through. A sleep would give up the core."""
+_TURNS = 4
+"""Turns of the loop before a late tick, each of which reads one of a trunk's datagrams. A sleep would give up the core.
+
+A tick between the two of a pair would be taken for the link's own slowness."""
 _FULL_SHARE, _SHARE_TICKS = 0.75, 100
 """With this much of the core in its ticks, averaged over about this many, the gateway takes no more calls."""
 _SIP_BUFFER_BYTES = 1 << 20
@@ -58,7 +60,7 @@ class Gateway:
         self.core = Core(config, self._bundle, self._send_sip, self._open_rtp)
         router, monitor = self.core.router, self.core.monitor
         for name, room in config.room.items():
-            router.exits[name] = partial(RoomLeg, room, self._bundle.manifest, self._spawn)
+            router.exits[name] = partial(RoomLeg, room, self._bundle.manifest, config.bitrate, self._spawn)
         monitor.load = lambda: max(self._share / _FULL_SHARE, len(router.calls) / config.max_calls)
 
     @asynccontextmanager
@@ -147,8 +149,9 @@ class Gateway:
             if not self._stopping:
                 self.core.router.refusal = signals.FULL if self._share > _FULL_SHARE else None
             due = (due if started - due < _MAX_LAG_S else started) + TICK_S
-            await asyncio.sleep(due - time.perf_counter())
-            for _ in range(_TURNS if time.perf_counter() - due > TICK_S else 0):
+            wait_s = due - time.perf_counter()
+            await asyncio.sleep(wait_s)
+            for _ in range(_TURNS if wait_s <= 0 else 0):
                 await asyncio.sleep(0)
 
     async def _stop(self) -> None:

@@ -25,10 +25,14 @@ class RoomLeg(Leg):
     _connection: Connection
 
     def __init__(
-        self, room: config.Room, manifest: Manifest, spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+        self,
+        room: config.Room,
+        manifest: Manifest,
+        bitrate: int | None,
+        spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]],
     ) -> None:
         self._invite = replace(room.invite, token=room.token or room.invite.token)
-        self._manifest, self._spawn = manifest, spawn
+        self._manifest, self._fixed_bitrate, self._spawn = manifest, bitrate, spawn
         self._seats = Seats(self)
         self._task: asyncio.Task[None] | None = None
         self._giving_up: asyncio.TimerHandle | None = None
@@ -46,6 +50,7 @@ class RoomLeg(Leg):
         if isinstance(signal, Dial):
             name = (signal.name or signal.caller or "Phone")[:MAX_NAME_LENGTH]
             self._connection = Connection(self._invite, self._manifest, name, self._on_event, mixer=None)
+            self._connection.fixed_bitrate = self._fixed_bitrate
             self._task = self._spawn(self._run())
             self.tell(Ringing())
 

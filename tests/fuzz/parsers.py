@@ -17,6 +17,8 @@ import atheris
 with atheris.instrument_imports(include=["contextcodec"]):
     import numpy as np
 
+    from contextcodec.gateway import signals
+    from contextcodec.gateway.trunk import protocol as trunk
     from contextcodec.server.admission.auth import key_expiry, make_key
     from contextcodec.streaming.call import invite
     from contextcodec.streaming.call.jitter import JitterBuffer
@@ -100,6 +102,17 @@ def datagrams(data):
             raise AssertionError("a path sent a malformed datagram") from error
 
 
+def trunk_message(data):
+    """As each kind of message that a trunk may be waiting for."""
+    with suppress(SessionError):
+        assert trunk.unpack_hello(trunk.pack_hello(hello := trunk.unpack_hello(data))) == hello
+    with suppress(SessionError):
+        assert trunk.unpack_control(trunk.pack_control(control := trunk.unpack_control(data))) == control
+    with suppress(SessionError):
+        assert trunk.unpack_signal(trunk.pack_signal(*(entry := trunk.unpack_signal(data)))) == entry
+    trunk.unpack_speech(data, LAYOUT)
+
+
 def ccx_file(data):
     # A fuzzer cannot guess a checksum, so each input is also tried with the right one.
     fields, payload = data[: ccx.HEADER_BYTES - 4], data[ccx.HEADER_BYTES :]
@@ -124,10 +137,18 @@ def wire(*messages):
 
 
 BLOCK = Packet(4, 1000, bytes(range(20)))
+ORDERS = signals.Dial("0123abcd", "201", "", "", 9), trunk.Start(1, 0), trunk.Offer(2, bytes(60), 0), signals.NORMAL
+TRUNK_MESSAGES = [
+    trunk.pack_hello(trunk.Hello(bytes(8), b"", 0, 0)),
+    trunk.pack_control(trunk.Control(True, False, 1, 2, list(enumerate(ORDERS))), padding=3),
+    trunk.pack_signal(2, signals.Key("5")),
+    trunk.pack_speech([(2, 0, from_voice(Voice(0, BLOCK), LAYOUT))], LAYOUT)[0],
+]
 TARGETS = {
     "packet": (packet, wire(BLOCK, Voice(1, BLOCK), np.zeros(4), Ping(1, Report(600, 80)), Update("thin", True))),
     "handshake": (handshake, wire(Hello(1, MANIFEST.id, token="t"), Join(1, MANIFEST.id, ROOM, "c" * 16, key=KEY))),
     "datagrams": (datagrams, [bytes.fromhex("0c 00000000 0006020000010040  1d 00010100 0810000103") + bytes(20)]),
+    "trunk": (trunk_message, TRUNK_MESSAGES),
     "ccx": (ccx_file, [ccx_of(0, 500), ccx_of(700, 500), ccx_of(30_000, 1000)]),
 }
 

@@ -8,7 +8,7 @@ import pytest
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("atheris") and "CI" not in os.environ, reason="needs atheris")
-@pytest.mark.parametrize("parser", ["packet", "handshake", "datagrams", "ccx"])
+@pytest.mark.parametrize("parser", ["packet", "handshake", "datagrams", "trunk", "ccx"])
 def test_a_short_seeded_run_finds_nothing(parser, tmp_path):
     flags = ["-seed=1", "-atheris_runs=5000", f"-artifact_prefix={tmp_path}/"]
     command = [sys.executable, "-m", "tests.fuzz.parsers", parser, "600", *flags]

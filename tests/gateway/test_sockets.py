@@ -24,6 +24,7 @@ from contextcodec.gateway.trunk import heartbeat, link
 from contextcodec.gateway.trunk.protocol import VERSION_1, pack_signal, unpack_signal
 from contextcodec.streaming.arrays import from_pcm, to_pcm
 from contextcodec.streaming.call.invite import parse_invite
+from contextcodec.streaming.errors import CodecError
 from tests.gateway.rig import from_line, keys_in, line_audio, pieces
 from tests.gateway.sites import LOOPBACK, SECRET, free_ports, make_certificate
 from tests.gateway.wire import LOST
@@ -105,6 +106,7 @@ async def test_audiosocket_reaches_an_echo_across_a_trunk_that_comes_back(speech
             async with asterisk(port) as (reader, writer):
                 heard = await converse(reader, writer, np.pad(speech[:RATE], (0, 8000)), 8000)
                 assert best_stoi(speech[:RATE], heard) > INTELLIGIBLE
+                assert {core.trunks["far"].link.record.carrier for core in (near, far)} == {"srtp"}
                 near.trunks["far"].link.socket.drop(LOST)
                 writer.write(b"\3\0\0011\3\0\001#")
                 assert keys_in(await converse(reader, writer, np.zeros(24000, np.float32), 8000)) == "1#"
@@ -154,6 +156,29 @@ async def test_a_phone_talks_with_a_caller_in_a_room(server, bundle, speech):
     await joined
     for audio in (heard, mixed):
         assert best_stoi(said, np.concatenate(audio)) > INTELLIGIBLE
+
+
+@pytest.mark.parametrize(("top", "bitrate"), [("", 500), ("bitrate = 1000", 1000)])
+async def test_a_phone_keeps_to_a_room_s_ceiling_unless_its_bit_rate_is_set(server, speech, top, bitrate):
+    (port,) = free_ports(1)
+    room = f'room.meeting = {{ link = "{parse_invite(server).page}", token = "{TOKEN}" }}'
+    async with running(top + lobby(port, "meeting") + room) as core, asterisk(port) as (reader, writer):
+        await until(lambda: any(call.answered for call in core.router.calls))
+        ((line, leg),) = (call.legs for call in core.router.calls)
+        leg._connection._ceiling = 500  # As the room sets it for a listener on a full link.
+        await converse(reader, writer, speech[:RATE], RATE)
+        assert line.sender.bitrate == bitrate
+
+
+async def test_a_udp_port_that_is_taken_is_an_error_only_if_it_was_chosen(caplog):
+    (port,) = free_ports(1)
+    with socket.socket(type=socket.SOCK_DGRAM) as taken:
+        taken.bind((LOOPBACK, port))
+        async with running(listening(port)):
+            assert "speech stays on the WebSocket" in caplog.text
+        with pytest.raises(CodecError, match=r"websocket\.datagrams: cannot listen"):
+            async with running(listening(port, f', datagrams = "{LOOPBACK}:{port}"')):
+                pass
 
 
 @pytest.mark.parametrize(

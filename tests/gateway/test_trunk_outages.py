@@ -144,9 +144,8 @@ def test_a_gateway_of_version_1_gets_the_messages_that_it_knows(bundle):
     world = World(bundle, subprotocol=VERSION_1)
     trunk, sent = world.gateways[1].trunks["far"], world.wire.carried
     world.wire.stalled = True
-    dial = bytes.fromhex(DIAL_1)
-    for data in (dial, bytes.fromhex(KEY_1), bytes.fromhex(SPEECH_1)):
-        trunk.receive(data, world.now)
+    for data in (DIAL_1, KEY_1, SPEECH_1):
+        trunk.receive(bytes.fromhex(data), world.now)
     world.run(0.2)
     assert [data.hex() for data in sent] == [ANSWER_1, KEY_1, SPEECH_1]
     world.wire.cut()

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from contextcodec.gateway.trunk.protocol import pack_speech, unpack_signal, unpack_speech
+from contextcodec.gateway.trunk.protocol import pack_speech, unpack_control, unpack_signal, unpack_speech
 from contextcodec.streaming.call.talkspurts import Speech
 from contextcodec.streaming.codec.packing import RATE_SHIFT, Layout
 from contextcodec.streaming.protocol import SessionError
@@ -48,3 +48,23 @@ def test_the_other_gateway_cannot_inject_through_a_signal(message):
     assert unpack_signal(msgpack.packb(["dial", 0, DIAL]))[1].number == "201"
     with pytest.raises(SessionError):
         unpack_signal(msgpack.packb(message))
+    with pytest.raises(SessionError):
+        unpack_control(msgpack.packb([0, 0, 0, message]))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        [],
+        [0, -1, 0],
+        [0, 0, 1.5],
+        {"received": 0},
+        [0, 0, 0, ["start", 0, {"stream": 8192, "seat": 0}]],
+        [0, 0, 0, ["offer", 0, {"ssrc": 2, "keys": bytes(59), "port": 0}]],
+        [0, 0, 0, ["offer", 0, {"ssrc": 2**32 - 1, "keys": bytes(60), "port": 0}]],
+    ],
+)
+def test_a_malformed_control_message_is_refused(message):
+    assert unpack_control(msgpack.packb([1, 2, 3, b"padding"])) == (True, False, 2, 3, [])
+    with pytest.raises(SessionError):
+        unpack_control(msgpack.packb(message))
