@@ -45,5 +45,5 @@ class Socket(Protocol):
     def offer(self, on_speech: OnSpeech) -> tuple[Datagrams, Offer] | None:
         """At the end that listens, if it has a UDP port."""
 
-    def accept(self, offer: Offer, on_speech: OnSpeech) -> Datagrams:
-        """At the end that calls."""
+    def accept(self, offer: Offer, on_speech: OnSpeech) -> Datagrams | None:
+        """At the end that calls, unless it must go through a proxy."""

@@ -8,11 +8,12 @@ from contextlib import suppress
 from socket import SO_LINGER, SOL_SOCKET
 from typing import NoReturn
 
+from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.connection import Connection as WebSocket
 from websockets.exceptions import ConnectionClosed
-from websockets.uri import parse_uri
 
 from contextcodec.client.billing import TcpBytes
+from contextcodec.client.channel import Channel
 from contextcodec.client.datagrams import Datagrams
 from contextcodec.client.session import together
 from contextcodec.gateway.trunk.carriers import OnSpeech
@@ -32,8 +33,8 @@ class Connection:
         self._socket, self._trunk, self._udp = socket, trunk, udp
         far: tuple[str, int] = socket.remote_address or ("", 0)
         self.far_host, self._far_port = far[:2]
-        if (url := trunk.settings.url) and (named := parse_uri(url)).port != self._far_port:
-            self.far_host, self._far_port = named.host, named.port  # The socket leads to this machine's proxy.
+        url = trunk.settings.url
+        self._direct = bool(url and isinstance(socket, ClientConnection) and Channel(socket, None).direct_host(url))
         self._tcp = socket.transport.get_extra_info("socket")
         self._bytes = TcpBytes(socket.transport, is_client=bool(url))
         self._why: SessionError | None = None
@@ -62,8 +63,8 @@ class Connection:
     def offer(self, on_speech: OnSpeech) -> tuple[Datagrams, Offer] | None:
         return self._udp.offer(self.far_host, on_speech)
 
-    def accept(self, offer: Offer, on_speech: OnSpeech) -> Datagrams:
-        return self._udp.accept(self.far_host, self._far_port, offer, on_speech)
+    def accept(self, offer: Offer, on_speech: OnSpeech) -> Datagrams | None:
+        return self._udp.accept(self.far_host, self._far_port, offer, on_speech) if self._direct else None
 
     async def run(self) -> SessionError:
         """Until it fails. Returns why."""

@@ -32,8 +32,9 @@ class Planner:
             self.profile, self.bitrate, self._measured = profile, plan.bitrate, bool(link.capacity)
 
     def fits(self, link: Link, streams: int) -> bool:
-        """With all of them talking at once."""
-        return self._choose(link._replace(capacity=math.ceil(_FOR_CALLS * link.capacity)), streams).fits
+        """With all of them talking at once. A first call has no other to harm, and may take the whole link."""
+        share = _FOR_CALLS if streams > 1 else 1
+        return self._choose(link._replace(capacity=math.ceil(share * link.capacity)), streams).fits
 
     def _choose(self, link: Link, streams: int) -> Plan:
         # Calls share their headers, so only a trunk's capacity calls for long packets. Distance stands in for it.

@@ -83,7 +83,8 @@ class SpeechRoute:
         return opened[1]
 
     def accept(self, socket: Socket, offer: Offer) -> None:
-        self._use(socket.accept(offer, self._on_datagram))
+        if datagrams := socket.accept(offer, self._on_datagram):
+            self._use(datagrams)
 
     def close(self) -> None:
         self._bill()

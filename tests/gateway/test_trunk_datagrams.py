@@ -206,6 +206,7 @@ def test_packets_and_bit_rate_suit_the_link_unless_they_are_set(bundle, options,
     ("options", "calls"),
     [
         (THIN, 11),
+        (THIN | {"bitrates": (2400, 2400), "top": "bitrate = 1000"}, 1),
         (THIN | {"top": "bitrate = 1000"}, 6),
         (THIN | {"bitrates": (64000, 4800)}, 4),
         (THIN | {"bitrates": (4800, 64000), "udp": False}, 1),
