@@ -48,7 +48,7 @@ def across(setup: BrowserRig, arguments: argparse.Namespace) -> None:
         return
     near, far, together_s = links.conversation(arguments.speech, arguments.seconds or 300, arguments.seed)
     callers = links.converse(setup, near, far)
-    links._report(setup, *callers, together_s)
+    links._report(setup, *callers, together_s, words=False)
     print(f"the page: {setup.tab.lines[-3][1]}")
 
 

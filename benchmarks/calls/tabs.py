@@ -59,7 +59,7 @@ _LINES = """
 """Logs a call as the terminal client does: a line a second, and one for each change of the link."""
 _SUMMARY = """(({ counts, sent, received }) => [
     `Spoke ${counts.spoken} frames. Sent ${sent.bytes / 1000} kB and received ${received.bytes / 1000} kB.`,
-    `Frames: ${["played", "trimmed", "concealed", "late", "shed"].map((name) => `${counts[name]} ${name}`).join(", ")}.`,
+    `Frames: ${Object.entries(counts).map(([name, count]) => `${count} ${name}`).join(", ")}.`,
 ].forEach((line) => lines.push([Date.now(), line])))(report)"""
 """Ends that log as the terminal client does."""
 _TAP = """

@@ -91,7 +91,7 @@ class SpeechQuic(QuicConnection):
     def nudge(self, now: float) -> None:
         """Send again all that is unacknowledged, with an acknowledgement that shows the browser its own losses.
 
-        The handshake's queue makes both ends take the round trip for many seconds, so their own timers are far too slow.
+        The handshake's queue makes both ends take the round trip for many seconds, so their timers are too slow.
         """
         if self._handshake_confirmed:
             space = self._spaces[tls.Epoch.ONE_RTT]

@@ -262,9 +262,9 @@ export class Connection {
 
   /** The buffer's delay, and counts of frames since the last report by either carrier. */
   #report() {
-    const { bufferMs, played, concealed, late, shed } = this.#owner.figures();
+    const { bufferMs, played, trimmed, concealed, late, shed } = this.#owner.figures();
     const before = this.#reported;
-    this.#reported = [played, concealed, late, this.unsent + shed];
+    this.#reported = [played + trimmed, concealed, late, this.unsent + shed];
     return [bufferMs, ...this.#reported.map((count, index) => count - before[index])];
   }
 
