@@ -173,18 +173,21 @@ class Phones:
             status: dict[str, Any] = self.sites[0].status()
         return status
 
-    def unplayed(self) -> list[tuple[int, int]]:
-        """Once the calls are over: each site's count of frames spoken, and of those that the other did not decode."""
+    def frames(self) -> list[tuple[int, int, int]]:
+        """Once the calls are over: the frames that each site spoke, and of those the unplayed and the late."""
 
         def ended(site: Site) -> list[dict[str, Any]]:
             lines = [json.loads(line) for line in site.log.read_text().splitlines() if line.endswith("}")]
             return [line for line in lines if line.get("mode") == "phone" and "spoken" in line]
 
+        def total(site: int, key: str) -> int:
+            return sum(line[key] for line in ended(self.sites[site]))
+
         wait_for(lambda: all(len(ended(site)) >= len(self.calls) for site in self.sites))
-        spoken, played = (
-            [sum(line[key] for line in ended(site)) for site in self.sites] for key in ("spoken", "played")
-        )
-        return [(spoken[way], spoken[way] - played[1 - way]) for way in range(2)]
+        return [
+            (total(near, "spoken"), total(near, "spoken") - total(far, "played"), total(far, "late"))
+            for near, far in ((0, 1), (1, 0))
+        ]
 
     def _request(self, method: str, number: int, to: str, rest: str, branch: str = "") -> None:
         lines = [f"{method} sip:201@x SIP/2.0", f"Via: SIP/2.0/UDP x;branch=z9hG4bK{branch or method}{number}"]

@@ -2,7 +2,7 @@
 
 python -m benchmarks.telephony.trunk SPEECH_FOLDER [--calls 10] [--noise-dbfs -60] [--link-kbps N] [--loss 3] [--keys]
 
-Both ends of every call talk at once. Noise at -28 dBFS leaves no silence to suppress. Calls are made until one is
+Both ends of every call talk at once. Noise at -28 dBFS leaves little silence to suppress. Calls are made until one is
 refused, and then one more is tried while the others talk. Needs Linux, root and two cores. On a link with no limit, the
 first gateway has a core to itself, and the second shares the other with the phones, which are simulated here.
 """
@@ -73,8 +73,10 @@ def main() -> None:
     add_link_options(parser, None, 0)
     parser.add_argument("--keys", action="store_true", help=f"each phone presses one about every {_KEY_S} s")
     parser.add_argument("--bytes-only", action="store_true", help="do not score the speech")
+    parser.add_argument("--no-pauses", action="store_true", help="cut every quiet moment from the speech")
     options = parser.parse_args()
-    made = [line_script(options.speech, options.seconds, seed=seed, noise_dbfs=options.noise_dbfs) for seed in range(2)]
+    kind = {"noise_dbfs": options.noise_dbfs, "pauses": not options.no_pauses}
+    made = [line_script(options.speech, options.seconds, seed=seed, **kind) for seed in range(2)]
     payloads, chance = [pieces(payload) for _, payload in made], random.Random(0)
     cores = [] if options.link_kbps else sorted(os.sched_getaffinity(0))[:2]
     os.sched_setaffinity(0, cores[1:] or os.sched_getaffinity(0))
@@ -107,7 +109,7 @@ def main() -> None:
             status = phones.status()
             time.sleep(max(started + TICK_S * max(map(len, payloads)) - time.monotonic(), 0) + _LAST_WORDS_S)
         phones.hang_up()
-        frames, sockets = phones.unplayed(), connections(phones.sites[0])
+        frames, sockets = phones.frames(), connections(phones.sites[0])
         with inside(phones.link.far):
             billed = [metric(phones.sites[0].url, "wire_bytes_total", direction=way) for way in ("out", "in")]
     print(f"{len(calls)} calls for {options.seconds} s, on {sockets} WebSockets in all")
@@ -120,9 +122,9 @@ def main() -> None:
         mean = wire.kbps(way, started + 4, started + options.seconds)
         most = max(wire.kbps(way, at, at + 4) for at in np.arange(started, started + options.seconds - 3))
         print(f"{word}: {mean:.2f} kbit/s of IP, {mean / len(calls):.2f} a call; {most:.1f} in the busiest 4 s")
-        total, (spoken, unplayed) = sum(size for _, each, size in wire.capture if each == way), frames[way]
+        total, (spoken, unplayed, late) = sum(size for _, each, size in wire.capture if each == way), frames[way]
         print(f"  {total} bytes on the link, {billed[way]:.0f} in the first gateway's metrics")
-        print(f"  {unplayed / spoken:.2%} of {spoken} frames unplayed")
+        print(f"  {unplayed / spoken:.2%} of {spoken} frames unplayed; {late / spoken:.2%} came after their time")
     if options.keys:
         report_keys(calls)
     if not options.bytes_only:
