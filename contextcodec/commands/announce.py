@@ -23,7 +23,11 @@ def announce(url: str, port: int, tls: Tls | None, settings: Settings, own_token
     pin = f"pin={tls.pin}" if tls and tls.pin else ""
     note = "clients need the token that `contextcodec token` prints" if settings.require_token else "with no token"
     _say(f"Listening on {url} ({note})")
-    _say(f"The call page is at {page}/{pin and f'#{pin}'}, and the dashboard at {page}/dashboard")
+    _say(f"The call page is at {page}/, and the dashboard at {page}/dashboard")
+    if tls:
+        _say(f"`contextcodec link {page}` prints an invite for guests")
+    if pin:
+        _say(f"Terminals and gateways reach it as {page}/#{pin}")
     if isinstance(tls, OwnCertificates):
         _explain_root(tls, port)
     service = not is_loopback(settings.host) or "JOURNAL_STREAM" in os.environ  # systemd.exec(5)

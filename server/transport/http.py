@@ -25,7 +25,8 @@ class Http(H11Protocol):
         asyncio.get_running_loop().call_later(self._patience_s, self._expire, request)
 
     def _expire(self, request: int) -> None:
-        if self.requests_begun == request and self._socket.get_protocol() is self:  # Or else it is a WebSocket.
+        idle = self.requests_begun == request and not self._socket.is_closing()
+        if idle and self._socket.get_protocol() is self:  # Or else it is a WebSocket.
             self._socket.close()
 
 

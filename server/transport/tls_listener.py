@@ -19,7 +19,7 @@ _TLS_HANDSHAKE = b"\x16"  # RFC 8446, section 5.1.
 _SHUTDOWN_S = 900
 """Closing drops whatever is unsent after this long. The end of a download can take minutes on a thin link."""
 _WRITE_BUFFER_BYTES = 65536
-_PAUSE_S = 0.1
+_PAUSE_S, _SWEEP_S = 0.1, 0.5
 
 Factory = Callable[[], asyncio.Protocol]
 
@@ -33,6 +33,8 @@ class TlsListener:
         self._tls, self._limiter, self._secure, self._plain = tls, limiter, secure, plain
         self._loop = asyncio.get_running_loop()
         self._opening: dict[asyncio.Task[None], str] = {}
+        self._open_sockets: dict[socket.socket, asyncio.Transport] = {}
+        self._sweeping = asyncio.create_task(self._sweep())
         listening.setblocking(False)
         self._accepting = asyncio.create_task(self._accept(listening))
 
@@ -41,7 +43,24 @@ class TlsListener:
             task.cancel()
 
     async def wait_closed(self) -> None:
-        await asyncio.gather(self._accepting, *self._opening, return_exceptions=True)
+        self._sweeping.cancel()
+        await asyncio.gather(self._accepting, self._sweeping, *self._opening, return_exceptions=True)
+
+    async def _sweep(self) -> None:
+        """A TLS transport that is closed waits for the peer's close_notify, which an idle browser does not send.
+
+        So once it has encrypted all that it was given, its input is ended. It then sends the rest, and lets go.
+        """
+        while True:
+            await asyncio.sleep(_SWEEP_S)
+            for client, transport in list(self._open_sockets.items()):
+                # asyncio's own transport cannot tell its size once it has been closed twice.
+                with suppress(AttributeError):
+                    if client.fileno() >= 0 and (not transport.is_closing() or transport.get_write_buffer_size()):
+                        continue
+                del self._open_sockets[client]
+                with suppress(OSError):
+                    client.shutdown(socket.SHUT_RD)
 
     async def _accept(self, listening: socket.socket) -> None:
         while True:
@@ -75,11 +94,12 @@ class TlsListener:
                     context = self._tls.context(client.getsockname()[0], time.time())
                     transport, _ = await self._loop.connect_accepted_socket(
                         self._secure,
-                        _hand_over(client),
+                        handed := _hand_over(client),
                         ssl=context,
                         ssl_handshake_timeout=HANDSHAKE_S,
                         ssl_shutdown_timeout=_SHUTDOWN_S,
                     )
+                    self._open_sockets[handed] = transport
                     if not transport.is_closing():
                         transport.set_write_buffer_limits(_WRITE_BUFFER_BYTES)
 

@@ -1,8 +1,10 @@
 """A server that speaks TLS itself, and what our client says of each certificate."""
 
 import http.client
+import re
 import socket
 import ssl
+import time
 from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
@@ -13,6 +15,7 @@ from contextcodec import CodecError
 from contextcodec.client import SessionError
 from contextcodec.client.trust import PinError, pin_of, pinned
 from contextcodec.server.admission.auth import sign
+from contextcodec.server.page import WEB
 from contextcodec.server.settings import Https
 from contextcodec.server.transport import own_names, tls, tls_listener
 from contextcodec.server.transport.authority import make_authority
@@ -146,6 +149,27 @@ def test_a_handshake_that_stalls_is_ended(own, sent, monkeypatch):
     with socket.create_connection(own.address, 30) as stalled:
         stalled.sendall(sent)
         assert stalled.recv(1) == b""
+
+
+def test_a_client_that_is_silent_after_its_handshake_cannot_hold_its_socket(tmp_path):
+    with secure(Https(tmp_path), handshake_timeout_s=0.1) as server:
+        silent = pinned(server.pin).wrap_socket(socket.create_connection(server.address, 30))
+        with socket.socket(fileno=silent.detach()) as bare:
+            bare.settimeout(30)
+            assert bare.makefile("rb").read()  # The server's close_notify, and then the end.
+
+
+def test_a_download_that_is_still_on_its_way_when_the_server_closes_arrives_whole(own, monkeypatch):
+    monkeypatch.setattr(tls_listener, "_SWEEP_S", 0.001)
+    with closing(http.client.HTTPSConnection(*own.address, context=pinned(own.pin))) as connection:
+        connection.request("GET", "/")
+        [path] = re.findall(r"assets/\w+/[\w-]+\.wasm", connection.getresponse().read().decode())
+        connection.request("GET", f"/{path}", headers={"Connection": "close"})
+        response, pieces = connection.getresponse(), []
+        while piece := response.read(32768):
+            pieces.append(piece)
+            time.sleep(0.01 * (response.length < 5_000_000))  # Within reach of the buffers, the server has finished.
+    assert b"".join(pieces) == next(WEB.rglob("*.wasm")).read_bytes()
 
 
 def test_a_crowd_of_silent_connections_pushes_out_its_own(own, monkeypatch):
