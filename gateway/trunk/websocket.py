@@ -29,14 +29,14 @@ PATH, MODEL_HEADER = "/v1/trunk", "Contextcodec-Model"
 SOCKET_OPTIONS: dict[str, Any] = {
     "compression": None,
     "ping_interval": None,
-    "open_timeout": 20,
+    "open_timeout": 40,  # At 2.4 kbit/s, a handshake shares the link with a call that fills it.
     "close_timeout": 2,
     "max_size": 1 << 18,
 }
 """For `websockets`, at both ends."""
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 5.0
-_SYN_S = 4.5
-"""While calls wait, TCP has this long to connect. Its own tries soon come 8 and 16 s apart."""
+_SYN_S, _SYN_ROUND_TRIPS = 4.0, 3
+"""While calls wait, the look-up and TCP have these together to connect. TCP's own tries soon come 8 and 16 s apart."""
 _SPEAKS_ONLY = "the other gateway speaks only"
 
 
@@ -111,9 +111,12 @@ class TrunkSocket:
         return await self._offer([VERSION_1])
 
     async def _offer(self, subprotocols: Sequence[str]) -> ClientConnection:
-        settings = self._trunk.settings
+        settings, link = self._trunk.settings, self._trunk.link
+        round_trip_s = min(link.record.round_trips_ms if link else (), default=1000) / 1000
         url = f"{settings.url}".rstrip("/") + PATH
-        async with asyncio.timeout(_SYN_S if self._trunk.channels else None) as connecting:
+        async with asyncio.timeout(
+            _SYN_S + _SYN_ROUND_TRIPS * round_trip_s if self._trunk.channels else None
+        ) as connecting:
 
             class Connected(ClientConnection):
                 def __init__(self, *arguments: Any, **options: Any) -> None:
