@@ -1,8 +1,8 @@
 """A call in a room, for any source and sink of audio."""
 
 import asyncio
-import dataclasses
 from collections.abc import Callable
+from dataclasses import replace
 
 from contextcodec.client.room import Connection, Event
 from contextcodec.streaming.arrays import Audio
@@ -12,7 +12,9 @@ from contextcodec.streaming.call.profiles import Profile
 from contextcodec.streaming.call.sender import Sender
 from contextcodec.streaming.codec.bundle import Bundle, check_for_calls, choose_bitrate
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Caller, Joined, Left, SessionError
+from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Caller, Joined, Left, SessionError, Standing
+
+_REPLACED = "The host has replaced the link. Yours no longer admits anyone."
 
 
 class Call:
@@ -34,6 +36,8 @@ class Call:
         self.sender, self.mixer = Sender(bundle, choose_bitrate(bundle.manifest.bitrates, bitrate)), Mixer(bundle)
         self.connection = Connection(invite, bundle.manifest, name, self._on_event, self.mixer)
         self.connection.fixed_bitrate = bitrate
+        self.connection.wants_to_host = True
+        self.standing: Standing | None = None
         self.fixed_profile: Profile | None = None
         self._redundancy: int | None = None
         self.started = asyncio.Event()
@@ -54,8 +58,8 @@ class Call:
         self.connection.end()
 
     def set_muted(self, muted: bool) -> None:
-        self.sender.muted = muted
-        self.connection.configure(self.fixed_profile, muted, self._redundancy)
+        self.sender.muted = muted or bool(self.standing and self.standing.silenced)
+        self.connection.configure(self.fixed_profile, self.sender.muted, self._redundancy)
 
     def set_profile(self, profile: Profile | None) -> None:
         """None leaves the choice to the connection."""
@@ -74,6 +78,9 @@ class Call:
                 self._on_news(f"The link is down ({event}). Trying again.")
             self._down = True
             return
+        if isinstance(event, Standing):
+            self._on_standing(event)
+            return
         if isinstance(event, Joined):
             self._on_joined(event)
         elif isinstance(event, Caller) and seats.is_new(event) and event.session not in self._known:
@@ -88,6 +95,18 @@ class Call:
         if self._down or not joined.resumed:
             self._on_news(f"{'Joined' if first else 'Rejoined'} the room as call {joined.call}.")
         if first and self._invite.room != ECHO and joined.key != self._invite.key:
-            self._on_news(f"Share this link: {dataclasses.replace(self._invite, key=joined.key).page}")
+            self._invite = replace(self._invite, key=joined.key)
+            self._on_news(f"Share this link: {self._invite.page}")
         self._down = False
         self.started.set()
+
+    def _on_standing(self, standing: Standing) -> None:
+        before, self.standing = self.standing, standing
+        if standing.key is not None and standing.key != self._invite.key and self._invite.room != ECHO:
+            self._invite = replace(self._invite, key=standing.key)
+            self._on_news(f"Share this link from now on: {self._invite.page}" if standing.key else _REPLACED)
+        if standing.locked != bool(before and before.locked):
+            self._on_news(f"The room is {'locked' if standing.locked else 'open'}.")
+        if standing.silenced != bool(before and before.silenced):
+            self.set_muted(True)  # Only its owner opens a microphone again.
+            self._on_news("The host has muted you." if standing.silenced else "The host lets you unmute.")

@@ -35,10 +35,12 @@ from contextcodec.streaming.protocol import (
     Joined,
     Left,
     Move,
+    Order,
     Ping,
     Pong,
     Report,
     SessionError,
+    Standing,
     Update,
     Via,
     Voice,
@@ -52,7 +54,7 @@ _FIRST_OPEN_S, _SPARE_OPEN_S = 60, 10
 waits ever longer between its own."""
 _MAX_WAITING_PACKETS = 64
 
-Event: TypeAlias = Joined | Caller | Left | tuple[int, Speech] | SessionError
+Event: TypeAlias = Joined | Standing | Caller | Left | tuple[int, Speech] | SessionError
 """What the room said, a stream's speech, or a failure after which the connection will try again.
 
 `Joined` voids what was known of the seats. After a move, no failure comes before it."""
@@ -83,6 +85,8 @@ class Connection:
         """The figures of the mixer that plays the room's speech, if there is one, go to the server with each ping."""
         self.frames_spoken = self.frames_skipped = 0
         """Frames that were given to `send`, and those of them not sent, since the link was down or far behind."""
+        self.wants_to_host = False
+        """With the server's token, it is then a host from its next joining."""
         self.fixed_bitrate: int | None = None
         """The user's choice, if any."""
         self._invite, self._manifest, self._name = invite, manifest, name
@@ -92,6 +96,8 @@ class Connection:
         self._fixed: Profile | None = None
         self._redundancy: int | None = None
         self._session: str | None = None
+        self._rules: bytes | None = None
+        self._orders: list[Order] = []
         self._ceiling, self._open_s = max(manifest.bitrates), float(_FIRST_OPEN_S)
         self._leg = self._new_leg()
         self._socket: _Socket | None = None
@@ -157,6 +163,11 @@ class Connection:
         else:
             self._packets.append(speech)
             self._wake()
+
+    def order(self, order: Order) -> None:
+        """For a host. If the link is down, it waits for the next joining."""
+        self._orders.append(order)
+        self._wake()
 
     def end(self) -> None:
         """Make `run` return once the room has everything that was sent."""
@@ -250,6 +261,7 @@ class Connection:
         host = channel.direct_host(self._invite.socket)
         carriers, resume = [Via.SRTP.value] if host else [], self._session if self._leg.path.carrying else None
         join = Join(VERSION, self._manifest.id, *who, token=token, key=self._key, datagrams=carriers, resume=resume)
+        join = replace(join, host=self.wants_to_host or None, rules=self._rules, invite=self._invite.invited_to)
         await channel.send(replace(join, **vars(settings)))
         joined = await channel.receive()
         if not isinstance(joined, Joined):
@@ -281,6 +293,9 @@ class Connection:
                 if isinstance(message, Left) or message.stream is None:
                     self._leg.path.forget(socket.streams.get(message.seat, message.seat))
                 self._on_event(message)
+            elif isinstance(message, Standing):
+                self._key, self._rules = message.ticket, message.rules or self._rules
+                self._on_event(message)
             elif isinstance(message, Ceiling):
                 self._ceiling = message.bitrate
             elif isinstance(message, Move):
@@ -295,9 +310,11 @@ class Connection:
                 socket.wake.set()
 
     async def _write(self, socket: _Socket, told: Update) -> None:
-        while self._socket is socket and (self._packets or not self._ending):
+        while self._socket is socket and (self._packets or self._orders or not self._ending):
             if (settings := self._settings()) != told:
                 await socket.channel.send(told := settings)
+            elif self._orders:
+                await socket.channel.send(self._orders.pop(0))
             elif self._packets:
                 self._busy = True
                 await socket.channel.send(to_voice(self._packets.pop(0), 0, self._layout))

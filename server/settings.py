@@ -66,6 +66,8 @@ class Settings:
     max_client_connections: int = 64
     max_client_rooms: int = 16
     link_lifetime_s: int = 7 * 24 * 3600
+    rules_folder: Path | None = None
+    """Where to keep what hosts have decided for their rooms."""
     drain_timeout_s: int = 25
     """Under the 30 s that Kubernetes allows by default."""
     trusted_proxies: tuple[str, ...] = ("127.0.0.1", "::1")

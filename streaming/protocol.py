@@ -68,6 +68,8 @@ class Close(IntEnum):
     REPLACED = 4009
     EXPIRED = 4010
     OVER_LIMIT = 4011
+    REMOVED = 4012
+    LOCKED = 4013
 
     @classmethod
     def _missing_(cls, value: object) -> "Close":
@@ -167,6 +169,12 @@ class Join:
     auto: bool | None = None
     redundancy: Depth | None = None
     """These two are as in `Update`."""
+    host: bool | None = None
+    """It asks to be in charge, which takes the token."""
+    rules: bytes | None = field(default=None, repr=False)
+    """From its last `Standing`."""
+    invite: str | None = field(default=None, repr=False)
+    """For an echo test, the room that the key is to."""
 
 
 @dataclass(frozen=True)
@@ -211,6 +219,9 @@ class Caller:
     muted: bool
     stream: int | None = None
     """The number of their speech in datagrams. Modulo `SEATS` it is the seat, and the next holder has another."""
+    host: bool | None = None
+    silenced: bool | None = None
+    """A host has muted them."""
 
 
 @dataclass(frozen=True)
@@ -228,6 +239,40 @@ class Update:
     """The profile is only for the WebSocket. For datagrams, the room chooses."""
     redundancy: Depth | None = None
     """How many earlier packets a datagram repeats. None follows the loss."""
+
+
+class Action(StrEnum):
+    MUTE = "mute"
+    UNMUTE = "unmute"
+    REMOVE = "remove"
+    LOCK = "lock"
+    UNLOCK = "unlock"
+    RELINK = "relink"
+
+
+@dataclass(frozen=True)
+class Order:
+    """From a host. The first three actions name a caller's session."""
+
+    action: Action
+    session: str | None = None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A caller's own place in the room. It follows `Joined`, and comes again with each change."""
+
+    host: bool
+    locked: bool
+    silenced: bool
+    name: str
+    ticket: str = field(repr=False)
+    key: str | None = field(default=None, repr=False)
+    """For the invite to share. None leaves the caller's as it was, and an empty one says that it has been replaced."""
+    key_s: int = 0
+    """How long that has left."""
+    rules: bytes | None = field(default=None, repr=False)
+    """Sealed, to bring back with the next `Join`."""
 
 
 @dataclass(frozen=True)
@@ -282,7 +327,23 @@ class Voice:
     last: bool = False
 
 
-Control: TypeAlias = Hello | Ready | End | Done | Join | Joined | Caller | Left | Update | Ceiling | Ping | Pong | Move
+Control: TypeAlias = (
+    Hello
+    | Ready
+    | End
+    | Done
+    | Join
+    | Joined
+    | Caller
+    | Left
+    | Update
+    | Order
+    | Standing
+    | Ceiling
+    | Ping
+    | Pong
+    | Move
+)
 Message: TypeAlias = Control | Packet | Voice | Audio
 _CONTROLS: dict[str, type[Control]] = {kind.__name__.lower(): kind for kind in get_args(Control)}
 

@@ -13,6 +13,7 @@ import numpy as np
 from contextcodec.client.call import Call
 from contextcodec.client.terminal.console import Ends, interrupt_sets, limit, meter, say, status_line
 from contextcodec.client.terminal.devices import Microphone, NoDeviceError, Speaker
+from contextcodec.client.terminal.host import HostKeys, describe_caller
 from contextcodec.client.terminal.keys import has_keys, read_keys
 from contextcodec.client.terminal.loopback import replay
 from contextcodec.streaming.arrays import Audio
@@ -37,13 +38,16 @@ _CARRIERS = {Via.SRTP: "UDP", Via.WEBSOCKET: "WebSocket"}
 class Controls:
     def __init__(self, call: Call, bitrates: Sequence[int], stop: asyncio.Event, push_to_talk: bool) -> None:
         talk = "Hold space to talk" if push_to_talk else "m mutes"
-        self.help = f"{talk}, b changes the bit rate, p the link profile, and q hangs up."
+        self.help = f"{talk}, b changes the bit rate, p the link profile, h has the host's keys, and q hangs up."
         self._call, self._bitrates, self._stop, self._push_to_talk = call, bitrates, stop, push_to_talk
+        self._host = HostKeys(call, say)
         self._release: asyncio.TimerHandle | None = None
         call.set_muted(push_to_talk)
 
     def press(self, key: str) -> None:
         call = self._call
+        if self._host.press(key):
+            return
         if key == " " and self._push_to_talk:
             call.set_muted(False)
             if self._release:
@@ -77,7 +81,7 @@ class Status:
             self._samples.popleft()
         seconds, sent, received = np.subtract(self._samples[-1], self._samples[0])
         people = [
-            f"{'*' * mixer.is_speaking(seat)}{caller.name}{' (muted)' * caller.muted}"
+            f"{'*' * mixer.is_speaking(seat)}{describe_caller(caller)}"
             for seat, caller in sorted(mixer.callers.items(), key=lambda item: not mixer.is_speaking(item[0]))
         ]
         counts = mixer.counts

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from contextcodec.commands.options import Device, ListDevices, Model, Seconds, Source, Target, Token
-from contextcodec.streaming.call.invite import ECHO, parse_invite
+from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.call.profiles import BY_NAME
 from contextcodec.streaming.codec.bundle import DEFAULT_MODEL, find_bundle
 from contextcodec.streaming.errors import CodecError
@@ -46,8 +46,8 @@ def call(
     if profile not in (_AUTO, *BY_NAME):
         raise CodecError(f"the profile must be one of {_AUTO}, {', '.join(BY_NAME)}, not {profile!r}")
     ends, invite, bundle = Ends(source, target, input_device, output_device), parse_invite(url), find_bundle(model)
-    invite = dataclasses.replace(invite, token=invite.token or token, room=ECHO if echo else invite.room)
-    conversation = Call(with_own_pin(invite), bundle, name, bitrate, say)
+    invite = dataclasses.replace(invite, token=invite.token or token)
+    conversation = Call(with_own_pin(invite.echo if echo else invite), bundle, name, bitrate, say)
     conversation.set_profile(BY_NAME.get(profile))
     conversation.set_redundancy(redundancy)
     asyncio.run(run_call(conversation, ends, bundle.manifest.bitrates, seconds, push_to_talk))

@@ -151,6 +151,7 @@ def serve(
         datagrams=not no_udp,
         udp_port=udp_port,
         udp_host=udp_host,
+        rules_folder=config_folder() / "rooms",
         link_lifetime_s=_seconds(link_lifetime),
         drain_timeout_s=drain_seconds,
         https=tls,

@@ -13,7 +13,7 @@ from contextcodec.gateway.signals import Answer, Ceiling, Dial, Ringing, Signal,
 from contextcodec.streaming.call.seats import Seats
 from contextcodec.streaming.call.talkspurts import Speech
 from contextcodec.streaming.codec.bundle import Manifest
-from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Joined, SessionError
+from contextcodec.streaming.protocol import MAX_NAME_LENGTH, Joined, SessionError, Standing
 
 logger = logging.getLogger("contextcodec.gateway")
 
@@ -80,6 +80,8 @@ class RoomLeg(Leg):
             self.tell(signals.ROOM_DOWN)
 
     def _on_event(self, event: Event) -> None:
+        if isinstance(event, Standing):
+            return
         if not isinstance(event, SessionError):
             self._seats.receive(event)
         elif not self._giving_up:

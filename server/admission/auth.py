@@ -1,10 +1,9 @@
-"""Who may use the server: anyone with the token, and a guest with an invite's key."""
+"""The server's secret, the token and the keys that derive from it, and the checks of a token and an origin."""
 
 import hmac
 import os
 import re
 import secrets
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,13 +11,12 @@ from pathlib import Path
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.addresses import is_loopback
 from contextcodec.streaming.errors import CodecError
-from contextcodec.streaming.protocol import Close, Join, SessionError
+from contextcodec.streaming.protocol import Close, SessionError
 
 SECRET_VARIABLE = "CONTEXTCODEC_SECRET"
 MIN_SECRET_LENGTH = 16
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip")
 _KEY = re.compile("([0-9a-f]{1,12})-[0-9a-f]{32}")
-_TICKET_S = 24 * 3600
 
 
 def load_secret(path: Path) -> str:
@@ -91,23 +89,8 @@ class Auth:
 
     def check_token(self, headers: Mapping[str, str], token: str | None) -> None:
         if not self.admits(headers, token):
-            reason = "the token is missing or wrong; run `contextcodec token` on the server"
+            reason = f"the token is {'wrong' if token else 'missing'}; run `contextcodec token` on the server"
             raise SessionError(Close.UNAUTHORISED, reason)
-
-    def check_caller(self, headers: Mapping[str, str], join: Join) -> tuple[str, str]:
-        """Admit by the token, the invite's key or the caller's own ticket. Returns the key and the ticket to keep."""
-        secret, now, holder, key = self._settings.secret, time.time(), f"{join.room} {join.caller}", join.key or ""
-        invite_ends, ticket_ends = key_expiry(secret, join.room, key), key_expiry(secret, holder, key)
-        if invite_ends and invite_ends > now:
-            return key, make_key(secret, holder, invite_ends + _TICKET_S)
-        if ticket_ends and ticket_ends > now:
-            return "", key  # It is never renewed, or a guest could come back for ever.
-        if self.admits(headers, join.token):
-            ends = int(now) + self._settings.link_lifetime_s
-            return make_key(secret, join.room, ends), make_key(secret, holder, ends + _TICKET_S)
-        if invite_ends or ticket_ends:
-            raise SessionError(Close.EXPIRED, "this link has expired; ask for a new one")
-        raise SessionError(Close.UNAUTHORISED, "this room needs its whole link, or the server's token")
 
     def check_origin(self, headers: Mapping[str, str]) -> None:
         """A browser lets any page open a WebSocket to any server, but names the page's origin."""

@@ -3,18 +3,22 @@
 import asyncio
 import hashlib
 import time
-from dataclasses import dataclass
 from functools import partial
 
 from contextcodec.server.admission.handshake import Admission
 from contextcodec.server.admission.load import Load, busy
+from contextcodec.server.admission.passes import Pass, Passes
 from contextcodec.server.monitoring.call_stats import Kind
 from contextcodec.server.monitoring.latency import framing_ms
 from contextcodec.server.monitoring.monitor import Monitor
+from contextcodec.server.rooms.hosting import Hosting
 from contextcodec.server.rooms.leg import Leg
+from contextcodec.server.rooms.names import distinct_name
 from contextcodec.server.rooms.outbox import Outbox
 from contextcodec.server.rooms.replicas import Replicas
 from contextcodec.server.rooms.room import Participant, Room
+from contextcodec.server.rooms.rules import Ledger, Rules
+from contextcodec.server.rooms.stay import Stay
 from contextcodec.server.settings import Settings
 from contextcodec.server.transport.connection import Carrier, Connection
 from contextcodec.server.transport.ports import DatagramPorts
@@ -22,7 +26,6 @@ from contextcodec.streaming.call import invite
 from contextcodec.streaming.call.profiles import BY_NAME, Profile
 from contextcodec.streaming.call.talkspurts import from_voice
 from contextcodec.streaming.codec.packing import Layout
-from contextcodec.streaming.errors import printable
 from contextcodec.streaming.protocol import (
     ACK_BYTES,
     MAX_NAME_LENGTH,
@@ -33,6 +36,7 @@ from contextcodec.streaming.protocol import (
     Join,
     Joined,
     Offer,
+    Order,
     Ping,
     Pong,
     SessionError,
@@ -47,18 +51,6 @@ _ROUTE_SHARE = 0.0003
 _LINGER_S = 5
 """A caller whose WebSocket has gone while datagrams still came has left once they stop for this long."""
 _KEY_LENGTHS = range(16, 65)
-_JOINERS = "\u200c\u200d"  # Invisible, but Persian, Indic scripts and emoji are spelt with them.
-
-
-@dataclass
-class _Stay:
-    """A participant's time in a room. With a leg, it can span several connections."""
-
-    name: str
-    room: Room
-    participant: Participant
-    leg: Leg | None = None
-    timer: asyncio.TimerHandle | None = None
 
 
 class Rooms:
@@ -75,7 +67,9 @@ class Rooms:
         self._admission, self._monitor, self._ports = admission, monitor, ports
         self.replicas = Replicas(settings, admission.drain.give_up)
         self.open: dict[str, Room] = {}
-        self._stays: dict[Participant, _Stay] = {}
+        self._stays: dict[Participant, Stay] = {}
+        self._passes = Passes(settings, admission.auth)
+        self._hosting = Hosting(Ledger(settings), self._passes, self._stays_in, self._expel)
 
     @property
     def callers(self) -> int:
@@ -84,21 +78,25 @@ class Rooms:
     async def serve(self, carrier: Carrier, route: str) -> None:
         with self._admission.accept(carrier, Kind.ROOM) as connection:
             join = await self._admission.greeting(connection, Join)
-            key, ticket = self._check(connection, join, route)
+            held = self._check(connection, join, route)
             settings = Update(_profile(join.profile).name, join.muted, join.auto, join.redundancy)
             if join.datagrams:
                 await self._ports.prepare(carrier.address)
             # Each caller has an echo room of their own.
             name = f"{invite.ECHO} {join.caller}" if join.room == invite.ECHO else join.room
+            rules = self._hosting.admit(join, held, self.open.get(name))
+            held = self._passes.renew(held, join.room, join.caller, rules.generation)
             resumed = self._resume(name, connection, join)
-            stay, offer = (resumed, None) if resumed else self._enter(name, connection, join)
+            stay, offer = (resumed, None) if resumed else self._enter(name, connection, join, held, rules)
             participant, outbox, vanished = stay.participant, stay.participant.outbox, False
             try:
                 self._admission.drain.add(connection, self.replicas.claim(name))
                 self._monitor.admit(connection.record)
                 carrier.messages_a_second, connection.ack_bytes = MESSAGES_A_SECOND, ACK_BYTES
                 place = participant.caller.session, participant.caller.seat, connection.record.id
-                connection.post(Joined(VERSION, *place, key, ticket, offer, True if resumed else None))
+                connection.post(Joined(VERSION, *place, held.key or "", held.ticket, offer, True if resumed else None))
+                stay.held = held
+                self._hosting.inform(stay, always=True)
                 outbox.wake = partial(self._write, connection)  # Only now, since `Joined` must be first.
                 self._update(stay, settings)
                 await self._run(connection, stay)
@@ -119,15 +117,21 @@ class Rooms:
         for stay in list(self._stays.values()):
             self._leave(stay)
 
-    def _enter(self, name: str, connection: Connection, join: Join) -> tuple[_Stay, Offer | None]:
+    def _enter(
+        self, name: str, connection: Connection, join: Join, held: Pass, rules: Rules
+    ) -> tuple[Stay, Offer | None]:
         room = self.open.get(name) or Room(max(self._layout.bitrates), echo=join.room == invite.ECHO)
         if not (old := room.holder(join.caller)):
-            if self.callers >= self._settings.max_callers:
+            if self.callers >= self._settings.max_callers and not (held.host and self._lacks_host(room)):
                 raise busy("the server has all the callers that it can take")
             if not room.participants and self._load.full:  # Load never keeps the rest of a call's party out.
                 raise busy("the server has no room for another call")
             self._load.expect(_ROUTE_SHARE * (1 + 2 * len(room.participants)))
-        caller, outbox = Caller(0, connection.id, _as_text(join.name), join.muted), Outbox(connection.record)
+        shown = distinct_name(
+            join.name, (other.caller.name for other in room.participants.values() if other is not old)
+        )
+        caller = Caller(0, connection.id, shown, join.muted, host=held.host or None)
+        outbox, room.rules = Outbox(connection.record), rules
         participant = Participant(
             join.caller, caller, _profile(join.profile), outbox, time.monotonic(), connection.stop
         )
@@ -136,7 +140,7 @@ class Rooms:
         if old:
             self._leave(self._stays[old])
         self.open[name] = room
-        stay = self._stays[participant] = _Stay(name, room, participant)
+        stay = self._stays[participant] = Stay(name, room, participant, held, modern=join.datagrams is not None)
         if not join.datagrams:
             return stay, None
         leg = Leg(room, participant, self._layout, self._monitor)
@@ -145,7 +149,7 @@ class Rooms:
             leg.carrier = offer.carrier
         return stay, offer
 
-    def _resume(self, name: str, connection: Connection, join: Join) -> _Stay | None:
+    def _resume(self, name: str, connection: Connection, join: Join) -> Stay | None:
         """Put a new WebSocket under a caller whose datagrams go on. Nobody else in the room notices."""
         participant = self.open[name].holder(join.caller) if name in self.open else None
         if not participant or participant.caller.session != join.resume or not (stay := self._stays[participant]).leg:
@@ -158,7 +162,7 @@ class Rooms:
         stay.room.introduce(participant)
         return stay
 
-    async def _run(self, connection: Connection, stay: _Stay) -> None:
+    async def _run(self, connection: Connection, stay: Stay) -> None:
         settings, leg = self._settings, stay.leg
         patience_s = settings.heartbeat_timeout_s
         if leg:
@@ -174,7 +178,7 @@ class Rooms:
                     raise
                 patience_s = min(left_s, settings.heartbeat_timeout_s)
 
-    def _linger(self, stay: _Stay, since: float) -> None:
+    def _linger(self, stay: Stay, since: float) -> None:
         """Keep the seat while the caller may be opening another WebSocket: as long as datagrams come, or are fading."""
         path, now = stay.leg and stay.leg.path, time.monotonic()
         if path and path.carrying and not self._admission.drain.begun:
@@ -185,7 +189,18 @@ class Rooms:
                 return
         self._leave(stay)
 
-    def _leave(self, stay: _Stay) -> None:
+    def _stays_in(self, room: Room) -> list[Stay]:
+        """In the order in which they came."""
+        return [self._stays[participant] for participant in room.participants.values()]
+
+    def _lacks_host(self, room: Room) -> bool:
+        return bool(room.participants) and not any(stay.held.host for stay in self._stays_in(room))
+
+    def _expel(self, stay: Stay, why: SessionError) -> None:
+        stay.participant.dismiss(why)
+        self._leave(stay)
+
+    def _leave(self, stay: Stay) -> None:
         if not self._stays.pop(stay.participant, None):
             return
         stay.room.leave(stay.participant)
@@ -197,21 +212,20 @@ class Rooms:
         if not stay.room.participants and self.open.get(stay.name) is stay.room:
             del self.open[stay.name]
 
-    def _check(self, connection: Connection, join: Join, route: str) -> tuple[str, str]:
-        """Returns the caller's key and ticket."""
+    def _check(self, connection: Connection, join: Join, route: str) -> Pass:
         if not invite.is_room(join.room) or invite.route(join.room) != route:
             raise SessionError(Close.BAD_HANDSHAKE, "a room is echo or 32 hexadecimal digits, the first 8 in the path")
         connection.record.id, connection.record.room = hashlib.sha256(join.caller.encode()).hexdigest()[:8], route
-        credentials = self._admission.auth.check_caller(connection.carrier.headers, join)
+        held = self._passes.check(connection.carrier.headers, join)
         self._admission.limits.rooms.hold(connection, join.room)
         self._admission.check_model(join.model)
         if len(join.name) > MAX_NAME_LENGTH:
             raise SessionError(Close.BAD_HANDSHAKE, f"a name has at most {MAX_NAME_LENGTH} characters")
         if len(join.caller) not in _KEY_LENGTHS:
             raise SessionError(Close.BAD_HANDSHAKE, "caller is a random string of 16 to 64 characters")
-        return credentials
+        return held
 
-    def _pump(self, connection: Connection, stay: _Stay) -> None:
+    def _pump(self, connection: Connection, stay: Stay) -> None:
         room, participant, leg = stay.room, stay.participant, stay.leg
         self._write(connection, participant.outbox)
         while (message := connection.take()) is not None:
@@ -230,14 +244,17 @@ class Rooms:
                 participant.outbox.notify("pong", Pong(message.number))
                 self._monitor.report(connection.record, message.report)
                 connection.record.framing_ms = framing_ms(participant.profile.frames, self._layout.manifest)
+                self._hosting.inform(stay)
                 if leg:
                     leg.on_ping()
+            elif isinstance(message, Order):
+                self._hosting.obey(stay, message)
             elif isinstance(message, Update):
                 self._update(stay, message)
             else:
-                raise SessionError(Close.BAD_MESSAGE, "a room takes voice, ping, update and end messages")
+                raise SessionError(Close.BAD_MESSAGE, "a room takes voice, ping, update, order and end messages")
 
-    def _update(self, stay: _Stay, settings: Update) -> None:
+    def _update(self, stay: Stay, settings: Update) -> None:
         profile = _profile(settings.profile)
         stay.room.mute(stay.participant, settings.muted)
         if stay.leg:
@@ -254,7 +271,3 @@ def _profile(name: str) -> Profile:
     if name not in BY_NAME:
         raise SessionError(Close.BAD_MESSAGE, f"the profile must be one of {', '.join(BY_NAME)}")
     return BY_NAME[name]
-
-
-def _as_text(name: str) -> str:
-    return "".join(letter if letter in _JOINERS else printable(letter) for letter in name).strip() or "Guest"

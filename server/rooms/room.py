@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from contextcodec.server.rooms.outbox import Outbox
+from contextcodec.server.rooms.rules import Rules
 from contextcodec.streaming.call.profiles import Profile
 from contextcodec.streaming.call.seats import stream_of
 from contextcodec.streaming.call.talkspurts import Packer, Speech
@@ -74,6 +75,7 @@ class Room:
     def __init__(self, top_bitrate: int, *, echo: bool = False) -> None:
         self.participants: dict[int, Participant] = {}
         self._top_bitrate, self._echo = top_bitrate, echo
+        self.rules = Rules()
         self._holders: Counter[int] = Counter()
 
     def holder(self, key: str) -> Participant | None:
@@ -125,12 +127,19 @@ class Room:
             self._set_ceilings()
 
     def mute(self, participant: Participant, muted: bool) -> None:
-        if muted != participant.caller.muted:
-            participant.caller = replace(participant.caller, muted=muted)
+        self._change(participant, replace(participant.caller, muted=muted))
+
+    def silence(self, participant: Participant, silenced: bool) -> None:
+        """Unlike a caller's own muting, this the room enforces."""
+        self._change(participant, replace(participant.caller, silenced=silenced or None))
+        if silenced:
+            participant.talking = False
             for other in self._others(participant):
-                other.outbox.notify(participant.caller.seat, participant.caller)
+                self._end_feed(other, participant.caller.seat)
 
     def speak(self, participant: Participant, speech: Speech, now: float) -> None:
+        if participant.caller.silenced:
+            return
         spent_until = max(participant.spent_until, now) + len(speech.frames) / _FRAMES_A_SECOND
         if spent_until - now > _BURST_FRAMES / _FRAMES_A_SECOND:
             participant.outbox.record.too_fast += len(speech.frames)
@@ -164,6 +173,12 @@ class Room:
         """Nobody, for a participant that has been replaced and whose socket has yet to close."""
         seated = self.participants.get(participant.caller.seat) is participant
         return [other for other in self.participants.values() if seated and other is not participant]
+
+    def _change(self, participant: Participant, caller: Caller) -> None:
+        if caller != participant.caller:
+            participant.caller = caller
+            for other in self._others(participant):
+                other.outbox.notify(caller.seat, caller)
 
     def _listeners(self, talker: Participant) -> list[Participant]:
         return [talker] if self._echo else self._others(talker)

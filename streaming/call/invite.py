@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from contextcodec.streaming.errors import CodecError
@@ -36,6 +36,13 @@ class Invite:
     """The server's signature, which admits to this room."""
     pin: str | None = None
     """Names the server's TLS key, for a certificate that no authority of the client's has signed."""
+    invited_to: str | None = field(default=None, repr=False)
+    """For an echo test, the room that the key is to."""
+
+    @property
+    def echo(self) -> "Invite":
+        """To the echo test on the same server, which a guest's key also opens."""
+        return replace(self, room=ECHO, invited_to=None if self.new or self.room == ECHO else self.room)
 
     @property
     def page(self) -> str:

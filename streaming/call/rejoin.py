@@ -5,6 +5,7 @@ from contextcodec.streaming.protocol import Close
 _FINAL = {
     *(Close.TEXT, Close.TOO_BIG, Close.BAD_HANDSHAKE, Close.BAD_VERSION, Close.WRONG_MODEL, Close.UNAUTHORISED),
     *(Close.FOREIGN_ORIGIN, Close.BAD_MESSAGE, Close.ROOM_FULL, Close.REPLACED, Close.EXPIRED),
+    *(Close.REMOVED, Close.LOCKED),
 }
 """Another try would meet the same answer. Any other code may be a proxy's, or a later server's."""
 

@@ -16,6 +16,8 @@ _OUTAGE = 12
 _PAIRS, _LEAST_GAP_S = 5, 0.003
 _WINDOW_S, _WINDOWS = 1.5, 40
 _QUEUE_MS, _GROWTH_MS, _OVERFLOW = 250, 40, 0.2
+_PASSING_BYTES = 250
+"""So much in the way is no queue: it may be only the WebSocket's heartbeat, which on a thin link takes a second."""
 _BACKLOG_MS, _DRAINING = 700, 0.75
 """With this long a queue, only this share of a full link's rate is offered, so that it drains."""
 _PATIENCE_S, _MAX_PATIENCE_S = 30, 480
@@ -103,7 +105,8 @@ class Capacity:
         self._bests.append(self._best)
         overflowing = self._count < (1 - _OVERFLOW) * self._steps and self._steps - self._count > _TOLERATED
         steady = now - self._opened < 2 * _WINDOW_S  # Or else the link stopped for a while.
-        self._queue_ms = self._best - min(self._bests)
+        passing_ms = 1000 * _PASSING_BYTES / statistics.median_high(self._pairs or [WIDE])
+        self._queue_ms = self._best - min(self._bests) - passing_ms
         if self._queue_ms > _QUEUE_MS and (self._growing > 1 or overflowing) and steady:
             if now >= self._full_until:
                 again = now < self._full_until + 3 * _DOUBLING_S

@@ -9,6 +9,7 @@ const OUTAGE = 12;
 const [PAIRS, LEAST_GAP_S] = [5, 0.003];
 const [WINDOW_S, WINDOWS] = [1.5, 40];
 const [QUEUE_MS, GROWTH_MS, OVERFLOW] = [250, 40, 0.2];
+const PASSING_BYTES = 250;
 const [BACKLOG_MS, DRAINING] = [700, 0.75];
 const [PATIENCE_S, MAX_PATIENCE_S] = [30, 480];
 const [DOUBLING_S, MAX_DOUBLINGS] = [15, 14];
@@ -84,12 +85,15 @@ export class Capacity {
 
   /** In bytes a second, or 0 if unknown. A pair that says under `least` was held up by something else. */
   estimate(least, now) {
-    const pairs = [...this.#pairs].sort((a, b) => a - b);
-    let rate = pairs.length ? Math.max(pairs[pairs.length >> 1], least) : 0;
+    let rate = this.#pairs.length ? Math.max(this.#pairRate, least) : 0;
     const doublings = Math.max(now - this.#fullUntil, 0) / DOUBLING_S;
     const share = this.#queueMs > BACKLOG_MS ? DRAINING : 2 ** doublings;
     if (doublings < MAX_DOUBLINGS) rate = Math.min(rate || WIDE, this.#fullRate * share);
     return Math.min(Math.ceil(rate), WIDE);
+  }
+
+  get #pairRate() {
+    return [...this.#pairs].sort((a, b) => a - b)[this.#pairs.length >> 1];
   }
 
   #closeWindow(now) {
@@ -98,7 +102,8 @@ export class Capacity {
     keepRecent(this.#bests, best, WINDOWS);
     const overflowing = count < (1 - OVERFLOW) * steps && steps - count > TOLERATED;
     const steady = now - opened < 2 * WINDOW_S; // Or else the link stopped for a while.
-    this.#queueMs = best - Math.min(...this.#bests);
+    const passingMs = (1000 * PASSING_BYTES) / (this.#pairs.length ? this.#pairRate : WIDE);
+    this.#queueMs = best - Math.min(...this.#bests) - passingMs;
     if (this.#queueMs > QUEUE_MS && (this.#growing > 1 || overflowing) && steady) {
       if (now >= this.#fullUntil) {
         const again = now < this.#fullUntil + 3 * DOUBLING_S;

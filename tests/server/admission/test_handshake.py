@@ -59,7 +59,7 @@ async def test_an_invite_admits_to_its_room_only_and_survives_a_restart(join):
         assert http_get(url, "/metrics", {"Authorization": f"Bearer {key}"})[0] == 401
 
 
-async def test_an_invite_expires_but_a_caller_who_came_in_time_can_come_back_for_a_day(join, monkeypatch):
+async def test_an_invite_expires_but_a_caller_who_came_in_time_can_come_back_for_a_while(join, monkeypatch):
     now = time.time()
     with serving(require_token=True, link_lifetime_s=100) as url:
         key = (await join(url, token=TOKEN)).joined.key
