@@ -127,7 +127,7 @@ async def test_a_bad_message_closes_only_its_sender(join, message):
     ],
 )
 async def test_a_name_is_passed_on_as_text(join, name, shown):
-    other = await join()
+    other = await join(name="Other")
     await join(name=name)
     assert (await other.receive()).name == shown
 
