@@ -180,13 +180,17 @@ def link(
     import dataclasses
     import time
 
-    from contextcodec.client.local_servers import with_own_pin
+    from contextcodec.client.local_servers import config_folder, with_own_pin
     from contextcodec.commands.announce import show_code
-    from contextcodec.server.admission.auth import make_key
+    from contextcodec.server.admission.passes import make_pass_key, read_pass_key
+    from contextcodec.server.rooms.rules import Ledger
     from contextcodec.streaming.call.invite import parse_invite
 
-    room = with_own_pin(parse_invite(url))
-    key = make_key(_servers_secret(), room.room, int(time.time()) + _seconds(link_lifetime))
+    room, secret = with_own_pin(parse_invite(url)), _servers_secret()
+    # A link that a host has replaced is renewed as the one that replaced it.
+    rules = Ledger(Settings(secret, rules_folder=config_folder() / "rooms")).find(room.room)
+    generation = max(rules.generation, read_pass_key(secret, room.room, room.key or "")[0])
+    key = make_pass_key(secret, room.room, generation, int(time.time()) + _seconds(link_lifetime))
     print(page := dataclasses.replace(room, key=key).page)
     if sys.stdout.isatty():
         show_code(page)

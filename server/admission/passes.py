@@ -36,11 +36,11 @@ class Passes:
         """What the caller has shown. A guest's echo test goes by the invite to their room."""
         now, key, has_token = time.time(), join.key or "", self._auth.admits(headers, join.token)
         room = join.invite or ECHO if join.room == ECHO else join.room
-        generation, invite_ends = self._read(room, key)
+        generation, invite_ends = read_pass_key(self._secret, room, key)
         held = Pass(has_token, has_token and bool(join.host), generation)
         if invite_ends > now:
             return replace(held, key=key, key_ends=invite_ends)
-        if (ticket_ends := self._read(f"{join.room} {join.caller}", key)[1]) > now:
+        if (ticket_ends := read_pass_key(self._secret, f"{join.room} {join.caller}", key)[1]) > now:
             return replace(held, ticket=key, ticket_ends=ticket_ends)
         if has_token:
             return replace(held, generation=0)
@@ -60,22 +60,27 @@ class Passes:
         stale = held.key_ends - now <= min(_FRESH_S, self._lifetime_s // 2)
         if (held.host and stale) or (held.has_token and not held.key and not held.ticket):
             ends = now + self._lifetime_s
-            held = replace(held, key=self._make(room, held.generation, ends), key_ends=ends)
+            held = replace(held, key=make_pass_key(self._secret, room, held.generation, ends), key_ends=ends)
         if held.ticket_ends - now <= TICKET_S // 2:
             ends = max(held.key_ends, now + TICKET_S)
-            held = replace(held, ticket=self._make(f"{room} {caller}", held.generation, ends), ticket_ends=ends)
+            held = replace(
+                held, ticket=make_pass_key(self._secret, f"{room} {caller}", held.generation, ends), ticket_ends=ends
+            )
         return held
 
-    def _make(self, subject: str, generation: int, ends: int) -> str:
-        if not generation:
-            return make_key(self._secret, subject, ends)
-        return f"{make_key(self._secret, f'{generation}/{subject}', ends)}-{generation}"
 
-    def _read(self, subject: str, key: str) -> tuple[int, int]:
-        """The generation that a key claims, and when it ends, or 0 if it was not made for this subject."""
-        if key.count("-") != 2:
-            return 0, key_expiry(self._secret, subject, key) or 0
+def make_pass_key(secret: str, subject: str, generation: int, ends: int) -> str:
+    """As `make_key`, for a room whose invite may have been replaced."""
+    if not generation:
+        return make_key(secret, subject, ends)
+    return f"{make_key(secret, f'{generation}/{subject}', ends)}-{generation}"
+
+
+def read_pass_key(secret: str, subject: str, key: str) -> tuple[int, int]:
+    """A key's generation and when it ends, or zeros if it was not made for this subject."""
+    generation = "0"
+    if key.count("-") == 2:
         key, _, generation = key.rpartition("-")
-        if not (generation.isascii() and generation.isdecimal() and len(generation) < 10):
-            return 0, 0
-        return int(generation), key_expiry(self._secret, f"{generation}/{subject}", key) or 0
+        subject = f"{generation}/{subject}"
+    ends = key_expiry(secret, subject, key)
+    return (int(generation), ends) if ends else (0, 0)
