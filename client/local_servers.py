@@ -82,11 +82,22 @@ def publish_pin(port: int, pin: str | None, names: Sequence[str]) -> None:
             note.unlink()
 
 
-def with_own_pin(invite: Invite) -> Invite:
-    """With a pin, if it has none and leads to where this user last ran `serve --https`."""
-    parts = urlsplit(invite.page)
+def own_pin(invite: Invite) -> str | None:
+    """The pin of this user's last server at the invite's host and port."""
     with suppress(OSError, ValueError):
-        pin, *names = _note(parts.port or 443).with_suffix(".pin").read_text().split()
-        if invite.secure and not invite.pin and parts.hostname in names:
-            return dataclasses.replace(invite, pin=pin)
+        pin, *names = _note(_port(invite)).with_suffix(".pin").read_text().split()
+        if {"0.0.0.0", "::"} & {*names}:  # It has the addresses that came after its start too.
+            names += [entry.address for entries in psutil.net_if_addrs().values() for entry in entries]
+        return pin if urlsplit(invite.page).hostname in names else None
+    return None
+
+
+def with_own_pin(invite: Invite) -> Invite:
+    """For a client. That server must be running, or a tunnel may have its port by now."""
+    if invite.secure and not invite.pin and _listening(_port(invite))[0]:
+        return dataclasses.replace(invite, pin=own_pin(invite))
     return invite
+
+
+def _port(invite: Invite) -> int:
+    return urlsplit(invite.page).port or (443 if invite.secure else 80)

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import typer
 
@@ -157,7 +158,9 @@ def serve(
         https=tls,
     )
     server, own_token = Server(settings), access_token(settings.secret)
-    publish_pin(server.port, server.tls.pin if server.tls else None, server.tls.names if server.tls else ())
+    publish_pin(
+        server.port, server.tls.pin if server.tls else None, [settings.host, *server.tls.names] if server.tls else ()
+    )
     with publish_token(server.port, own_token):
         announce(server.url, server.port, server.tls, settings, own_token)
         gc.freeze()  # Or each full collection would search all that was imported, and hold up every call.
@@ -180,18 +183,22 @@ def link(
     import dataclasses
     import time
 
-    from contextcodec.client.local_servers import config_folder, with_own_pin
+    from contextcodec.client.local_servers import config_folder, own_pin
     from contextcodec.commands.announce import show_code
     from contextcodec.server.admission.passes import make_pass_key, read_pass_key
     from contextcodec.server.rooms.rules import Ledger
     from contextcodec.streaming.call.invite import parse_invite
 
-    room, secret = with_own_pin(parse_invite(url)), _servers_secret()
+    room, secret = parse_invite(url), _servers_secret()
+    if urlsplit(room.page).hostname in ("0.0.0.0", "::"):
+        raise CodecError("no guest can reach that address: give the one of the call page, which `serve` printed")
+    if (pin := room.pin or own_pin(room)) and not room.secure:
+        raise CodecError(f"that port was last served with --https: give https://{room.server}")
     # A link that a host has replaced is renewed as the one that replaced it.
     rules = Ledger(Settings(secret, rules_folder=config_folder() / "rooms")).find(room.room)
     generation = max(rules.generation, read_pass_key(secret, room.room, room.key or "")[0])
     key = make_pass_key(secret, room.room, generation, int(time.time()) + _seconds(link_lifetime))
-    print(page := dataclasses.replace(room, key=key).page)
+    print(page := dataclasses.replace(room, key=key, pin=pin).page)
     if sys.stdout.isatty():
         show_code(page)
 

@@ -135,7 +135,8 @@ class OwnCertificates:
         number = max((int(place.name[:6]) for place in self._places()), default=0) + 1
         place = draft.rename(self._folder / f"{number:06}-{draft.name[1:]}")
         if self._kept:
-            logger.warning("made a new root, which browsers must install", extra={"fields": {"for": authority.names}})
+            fields = {"for": authority.names, "fingerprint": authority.fingerprint}
+            logger.warning("made a new root, which browsers must install", extra={"fields": fields})
         self._kept[place] = authority
         for old in list(self._kept)[:-MOST_ROOTS]:
             del self._kept[old]

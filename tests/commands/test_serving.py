@@ -11,7 +11,7 @@ import typer
 from typer.testing import CliRunner
 
 from contextcodec import CodecError
-from contextcodec.client.local_servers import publish_token
+from contextcodec.client.local_servers import publish_pin, publish_token, with_own_pin
 from contextcodec.commands.announce import announce
 from contextcodec.commands.main import app
 from contextcodec.server.admission.auth import access_token, key_expiry, load_secret
@@ -90,6 +90,18 @@ def test_a_service_prints_its_pin_and_no_token_and_its_own_user_needs_neither(tm
     assert parse_invite(run("link", page)).pin == pin
     assert parse_invite(run("link", page.replace("127.0.0.1", "calls.example"))).pin is None
     assert parse_invite(run("link", f"https://calls.example/#pin={'5e' * 16}")).pin == "5e" * 16
+
+
+def test_a_link_has_the_pin_at_any_of_the_machines_addresses_and_is_never_one_that_leads_nowhere(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    publish_pin(8443, "5e" * 16, ["0.0.0.0"])
+    assert parse_invite(run("link", "https://127.0.0.1:8443")).pin == "5e" * 16
+    assert with_own_pin(parse_invite("https://127.0.0.1:8443")).pin is None  # The server has stopped.
+    for address, advice in (("http://127.0.0.1:8443", "give https://"), ("https://0.0.0.0:8443", "no guest can")):
+        with pytest.raises(CodecError, match=advice):
+            run("link", address)
+    publish_pin(8443, None, [])
+    assert parse_invite(run("link", "http://127.0.0.1:8443")).pin is None
 
 
 @needs("zbarimg")

@@ -1,7 +1,7 @@
 """A server that speaks TLS itself, and what our client says of each certificate."""
 
+import asyncio
 import http.client
-import re
 import socket
 import ssl
 import time
@@ -9,13 +9,14 @@ from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
 import pytest
+import uvloop
 from cryptography import x509
 
 from contextcodec import CodecError
 from contextcodec.client import SessionError
 from contextcodec.client.trust import PinError, pin_of, pinned
 from contextcodec.server.admission.auth import sign
-from contextcodec.server.page import WEB
+from contextcodec.server.admission.handshake_limiter import HandshakeLimiter
 from contextcodec.server.settings import Https
 from contextcodec.server.transport import own_names, tls, tls_listener
 from contextcodec.server.transport.authority import make_authority
@@ -23,6 +24,7 @@ from contextcodec.server.transport.certificates import new_key
 from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.protocol import TLS_RECORD_BYTES
 from tests.deploy.callers import caller, eventually, meeting
+from tests.gateway.test_sockets import asterisk, free_ports, lobby, running
 from tests.server.transport.test_authority import AUTHORITY, KEY, NOW, ROOT_KEY, site, write, write_key
 from tests.support import SECRET, TOKEN, exchange, http_get, metric, serving
 
@@ -159,17 +161,43 @@ def test_a_client_that_is_silent_after_its_handshake_cannot_hold_its_socket(tmp_
             assert bare.makefile("rb").read()  # The server's close_notify, and then the end.
 
 
-def test_a_download_that_is_still_on_its_way_when_the_server_closes_arrives_whole(own, monkeypatch):
+@pytest.mark.parametrize("loop", [asyncio, uvloop])
+def test_what_is_still_unsent_when_the_server_closes_arrives_whole(loop, tmp_path, monkeypatch):
+    class Download(asyncio.Protocol):
+        def connection_made(self, transport):
+            self.transport = transport
+
+        def data_received(self, _):
+            for _ in range(256):
+                self.transport.write(bytes(65536))
+            self.transport.close()
+
+    def fetch(address):
+        with pinned(certificates.pin).wrap_socket(socket.create_connection(address, 30)) as slow:
+            slow.sendall(b"?")
+            time.sleep(0.2)
+            return len(slow.makefile("rb").read())
+
+    async def serve():
+        limiter = HandshakeLimiter(SimpleNamespace(behind=True))
+        with socket.create_server(("127.0.0.1", 0)) as listening:
+            listener = tls_listener.TlsListener(listening, certificates, limiter, Download, asyncio.Protocol)
+            size = await asyncio.to_thread(fetch, listening.getsockname())
+            listener.close()
+            await listener.wait_closed()
+            return size
+
     monkeypatch.setattr(tls_listener, "_SWEEP_S", 0.001)
-    with closing(http.client.HTTPSConnection(*own.address, context=pinned(own.pin))) as connection:
-        connection.request("GET", "/")
-        [path] = re.findall(r"assets/\w+/[\w-]+\.wasm", connection.getresponse().read().decode())
-        connection.request("GET", f"/{path}", headers={"Connection": "close"})
-        response, pieces = connection.getresponse(), []
-        while piece := response.read(32768):
-            pieces.append(piece)
-            time.sleep(0.01 * (response.length < 5_000_000))  # Within reach of the buffers, the server has finished.
-    assert b"".join(pieces) == next(WEB.rglob("*.wasm")).read_bytes()
+    certificates = tls.load_tls(Https(tmp_path), "127.0.0.1")
+    with asyncio.Runner(loop_factory=loop.new_event_loop) as runner:
+        assert runner.run(serve()) == 256 * 65536
+
+
+async def test_a_gateways_room_needs_only_the_link(own):
+    (port,), link = free_ports(1), parse_invite(f"{own.page}/#token={TOKEN}&pin={own.pin}")
+    room = f'room.meeting = {{ link = "{link.page}", token = "{TOKEN}" }}'
+    async with caller(link, "Host") as host, running(lobby(port, "meeting") + room), asterisk(port):
+        await eventually(lambda: [each.name for each in host.mixer.callers.values()] == ["Phone"])
 
 
 def test_a_crowd_of_silent_connections_pushes_out_its_own(own, monkeypatch):
