@@ -94,7 +94,7 @@ def test_the_keys_work_after_a_choice_from_a_list(browser, listener):
     listener.expect(heard=False, muted=True)
     browser.keys("M")
     listener.expect(heard=True, muted=False)
-    assert browser.run("bitrate.value") == "500"
+    assert browser.run("bitrate.value") == "1000"
 
 
 def test_space_talks_while_muted_and_presses_nothing_that_was_clicked(browser, listener):
