@@ -8,6 +8,7 @@ const [MAX_OUTGOING, MAX_INCOMING] = [8, 256]; // Datagrams. Chromium holds only
 export class Session {
   #transport = null;
   #writer = null;
+  #writing = 0; // Firefox's `desiredSize` allows only one, whatever it is told.
   #owner;
 
   static supported = typeof WebTransport === "function";
@@ -26,8 +27,10 @@ export class Session {
 
   /** False if it did not leave. */
   send(bytes) {
-    if (!(this.#writer?.desiredSize > 0)) return false;
-    this.#writer.write(bytes).catch(() => {});
+    if (!this.open || this.#writing >= MAX_OUTGOING) return false;
+    const written = () => this.#writing--;
+    this.#writing++;
+    this.#writer.write(bytes).then(written, written);
     return true;
   }
 
