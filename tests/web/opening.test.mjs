@@ -44,6 +44,11 @@ test("it does not wait once TCP has stalled", () => {
   assert.equal(attempts({ ...THIN, talks: () => true, stallsAt: 3 })[0], 3);
 });
 
+test("a first ping that never returns is a stall, but a link whose join was slow is still not tried", () => {
+  const due = (joinMs) => [2000, 9000].map((nowMs) => new Opening(450, joinMs, 0).isDue(false, nowMs));
+  assert.deepEqual([due(1500), due(2500)], [[false, true], [false, false]]);
+});
+
 test("a join that was resent does not rule it out", () => {
   assert.equal(attempts({ ...THIN, lateJoinMs: 3000 })[0], 5);
 });

@@ -5,6 +5,7 @@ const LEAST_BITRATE = 6500;
 const MOST_ROUND_TRIP_MS = 2000; // Beyond this, or below that, browsers give the handshake up.
 const NEAR_MS = 250; // A ping and its answer alone take longer than this on a link that is too thin.
 const [WIDE_BITRATE, WIDE_MS] = [100_000, 15];
+const QUICK_JOIN_MS = 2200; // At 2.4 kbit/s a join and its answer take longer, however near the room.
 const PADDING_BYTES = 300;
 const [FIRST_WORDS_MS, LULL_MS, PATIENCE_MS] = [5000, 1500, 10_000];
 const STALL_MS = 1500; // A ping this late shows that TCP is holding speech up already.
@@ -19,6 +20,7 @@ export class Opening {
   #pads = 0;
   #failures = 0;
   #stalled = false;
+  #firstPongBy;
   #from;
   #spokeAt = -Infinity;
 
@@ -26,6 +28,7 @@ export class Opening {
   constructor(bytes, tookMs, nowMs) {
     this.#padded.push({ bytes, tookMs });
     this.#from = nowMs + FIRST_WORDS_MS;
+    this.#firstPongBy = nowMs + tookMs + STALL_MS;
   }
 
   /** A loss makes a link seem thinner than it is, so the best timing counts. */
@@ -34,6 +37,7 @@ export class Opening {
   }
 
   get #suits() {
+    if (this.#stalled && this.#padded[0].tookMs < QUICK_JOIN_MS) return true; // No better timing is likely to come.
     return this.#bestMs < NEAR_MS || (this.#bestMs < MOST_ROUND_TRIP_MS && this.#bitrate >= LEAST_BITRATE);
   }
 
@@ -43,7 +47,7 @@ export class Opening {
   }
 
   pinged(padding, tookMs, nowMs) {
-    this.#stalled ||= !padding && Math.abs(tookMs - this.#bestMs) > STALL_MS && this.#bestMs < Infinity;
+    this.#stalled ||= !padding && tookMs > Math.min(this.#bestMs, this.#padded[0].tookMs) + STALL_MS;
     if (!padding) return void (this.#bestMs = Math.min(this.#bestMs, tookMs));
     this.#padded = [this.#padded[0], { bytes: padding, tookMs: Math.min(tookMs, this.#padded[1]?.tookMs ?? Infinity) }];
     this.#padAt = nowMs + backOff(this.#pads++);
@@ -61,6 +65,7 @@ export class Opening {
   }
 
   isDue(alone, nowMs) {
+    this.#stalled ||= this.#bestMs === Infinity && nowMs > this.#firstPongBy;
     if (!this.#suits || (this.#failures && nowMs < this.#from)) return false;
     if (alone || this.#stalled) return true;
     // A first ping that was held up makes the link seem wide too, so only a near one is believed.

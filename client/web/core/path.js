@@ -37,6 +37,8 @@ export class Path {
   figures = () => [];
   /** What the carrier sends by itself for each datagram that comes. A plan leaves room for it. */
   ackBytes = 0;
+  /** Whether datagrams that are sent together leave together. If not, the link is taken to be the same both ways. */
+  sendsPairs = true;
   /** The far end's last report. */
   far = NO_FEEDBACK;
   loss = new Loss();
@@ -72,7 +74,9 @@ export class Path {
 
   plan(bitrates = this.#layout.bitrates) {
     const roundTripMs = this.#roundTrips.length && Math.min(...this.#roundTrips);
-    return choose({ ...this.far, roundTripMs, overhead: this.#overhead + this.ackBytes }, bitrates, this.profile);
+    const known = [this.far.capacity, this.sendsPairs ? 0 : this.#told.capacity].filter(Boolean);
+    const capacity = known.length && Math.min(...known);
+    return choose({ depth: this.far.depth, capacity, roundTripMs, overhead: this.#overhead + this.ackBytes }, bitrates, this.profile);
   }
 
   /** Whether the far end has stopped confirming datagrams, or never began. */
@@ -198,7 +202,7 @@ export class Path {
   }
 
   #wantsPair(now) {
-    if (this.#askingSince !== null && now - this.heardAt > PROBE_S) return false;
+    if (!this.sendsPairs || (this.#askingSince !== null && now - this.heardAt > PROBE_S)) return false;
     if (this.#pairs < FIRST_PAIRS || !this.far.capacity) return now - this.#pairedAt > FIRST_PAIR_S;
     return now - this.#pairedAt > PAIR_S && this.#spokeAt > this.#pairedAt;
   }

@@ -34,6 +34,7 @@ export class Leg {
     this.path = new Path(layout, (bytes) => this.#transmit(bytes), QUIC_BYTES);
     this.path.figures = () => this.#figures();
     this.path.ackBytes = traffic.delaysAcks ? 0 : QUIC_ACK_BYTES;
+    this.path.sendsPairs = navigator.userAgent.includes("Chrome/"); // Firefox may hold the second for half a second.
   }
 
   get carrying() {
