@@ -94,7 +94,7 @@ def _report(setup: Rig, near: Terminal, far: Terminal, together_s: float, words:
             from benchmarks.calls.words import word_errors  # It loads torch.
 
             print(f"  {word_errors(talker.script, heard[listener], delays, late_s)}")
-    states = (re.search(r"auto:(\d+) .*auto:(\w+) .*\| (\w+) wire(?:.* (repeats \d))?", line) for _, line in far.lines)
+    states = (re.search(r"auto:(\d+) .*auto:(\w+) (repeats \d)?.*\| (\w+) wire", line) for _, line in far.lines)
     seconds = Counter(" ".join(filter(None, state.groups())) for state in states if state)
     print(f"the far end's seconds: {dict(seconds)}; it rejoined {len(far.times('Rejoined'))} times")
 

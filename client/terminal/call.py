@@ -88,15 +88,15 @@ class Status:
         unheard = counts["concealed"] + counts["shed"]
         loss = 100 * unheard / max(counts["played"] + counts["trimmed"] + unheard, 1)
         plan, link_loss = connection.plan, connection.link_loss
-        before = f"{100 * link_loss[0]:.1f}/{100 * link_loss[1]:.1f}% repeats {plan.depth} " if link_loss else ""
+        before = f", {100 * link_loss[0]:.1f}/{100 * link_loss[1]:.1f}% before repair" if link_loss else ""
         link = (
             f"{'' if connection.fixed_bitrate else 'auto:'}{plan.bitrate} bit/s "
-            f"{'' if call.fixed_profile else 'auto:'}{plan.profile.name} "
+            f"{'' if call.fixed_profile else 'auto:'}{plan.profile.name} {f'repeats {plan.depth} ' * bool(link_loss)}"
             f"rtt {connection.round_trip_ms:.0f} buffer {mixer.delay_ms} ms"
         )
         carrier = (
             f"{_CARRIERS[connection.carrier]} wire {sent / seconds / 125:.1f}/{received / seconds / 125:.1f} kbit/s "
-            f"{sum(connection.wire_bytes) / 1000:.0f} kB {'lost ' * bool(link_loss)}{before}unheard {loss:.1f}%"
+            f"{sum(connection.wire_bytes) / 1000:.0f} kB loss {loss:.1f}%{before}"
         )
         return [f"{level}  {', '.join(people) or 'alone'}", link, carrier]
 

@@ -18,6 +18,8 @@ from contextcodec.client.terminal.call import Status
 from contextcodec.client.terminal.demo import SAMPLE
 from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.call.profiles import PROFILES
+from contextcodec.streaming.datagrams.plan import Plan
+from contextcodec.streaming.protocol import Via
 from tests.pulse import stopped
 from tests.support import COMMAND, FRAME, RATE, best_stoi, needs, read, run_command, serving
 
@@ -69,7 +71,7 @@ def test_a_shared_link_joins_a_microphone_to_a_speaker(server, sound_card, silen
 def test_a_stopped_call_goes_on_and_sends_nothing_from_meanwhile(sound_card, tmp_path, dropped):
     options = {"env": sound_card.env, "stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     with (
-        serving(heartbeat_timeout_s=5 if dropped else 30) as server,
+        serving(heartbeat_timeout_s=5, fade_timeout_s=5 if dropped else 90) as server,
         running([*COMMAND, "call", server, "--echo"], **options) as call,
     ):
         assert any("rtt" in line for line in call.stderr)
@@ -98,14 +100,15 @@ def test_a_file_goes_on_from_where_its_call_was_stopped(server, tmp_path):
 
 
 def test_loss_is_the_share_of_frames_that_were_not_heard():
-    counts = Counter(played=2532, concealed=109, late=40, shed=359)
+    counts = Counter(played=2500, trimmed=32, concealed=109, late=40, shed=359)
+    leg = {"plan": Plan(PROFILES[0], 1000, 1, True), "link_loss": (0.2, 0.25), "carrier": Via.SRTP}
     call = SimpleNamespace(
-        sender=SimpleNamespace(muted=True, bitrate=1000),
+        sender=SimpleNamespace(muted=True),
         mixer=SimpleNamespace(counts=counts, callers={}, delay_ms=0),
-        connection=SimpleNamespace(joined=True, wire_bytes=(0, 0), profile=PROFILES[0], round_trip_ms=1),
+        connection=SimpleNamespace(joined=True, wire_bytes=(0, 0), round_trip_ms=1, fixed_bitrate=None, **leg),
         fixed_profile=None,
     )
-    assert Status(call).describe()[1].endswith("loss 15.6%")
+    assert Status(call).describe()[2].endswith("loss 15.6%, 20.0/25.0% before repair")
 
 
 class Screen:
@@ -149,10 +152,11 @@ def test_keys_work_and_a_hostile_name_shows_as_text(server, silence, recording, 
         screen.press(b"m", b"dBFS")
         screen.press(b"b", b"\n500 bit/s auto:")
         screen.press(b"pp", b"bit/s mobile")
-        screen.press(b"", b"loss 0.0%")
+        screen.press(b"", b"UDP wire")
+        screen.press(b"l", b"The room is locked")
         name = "\x1b]0;x\x07\x1b[2J\x9b1m<img onerror=x>"
         with running([*COMMAND, "call", link, "--name", name, "--input", recording, "--output", tmp_path / "b.wav"]):
-            screen.press(b"", rb"*\x1b]0;x\x07\x1b[2J\x9b1m<img onerror=x> ")
+            screen.press(b"", rb"*host:\x1b]0;x\x07\x1b[2J\x9b1m<img onerror=x> ")
     assert re.sub(r"\r|\n|\x1b\[[AJ]", "", screen.shown.decode()).isprintable()  # All but the status's own redrawing.
 
 
