@@ -35,7 +35,7 @@ function showFigures({ sent, received, loss, linkLoss, counts, delayMs, roundTri
   }
   if (linkLoss) showFigure("#link-loss", `${percent(linkLoss.received)} in`, `${percent(linkLoss.sent)} out`);
   else showFigure("#link-loss", "–", "hidden by TCP");
-  showFigure("#loss", percent(loss), `${counts.concealed + counts.shed} unheard, ${counts.unsent} unsent`);
+  showFigure("#loss", percent(loss), `${counts.concealed + counts.shed} unheard, ${counts.unsent}\u00a0unsent`);
   if (delayMs === null) return showFigure("#delay", "–", "");
   showFigure("#delay", `${10 * Math.round((delayMs + deviceMs) / 10)} ms`, `round trip ${Math.round(roundTripMs)} ms`);
 }

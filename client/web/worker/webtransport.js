@@ -2,13 +2,14 @@
 
 const OPENING_MS = 25_000;
 const MAX_AGE_MS = 400; // Speech that the browser's congestion control holds for longer is stale.
-const [MAX_OUTGOING, MAX_INCOMING] = [8, 256]; // Datagrams. Chromium holds only one unless told.
+const [MAX_OUTGOING, MAX_INCOMING] = [64, 256]; // Datagrams. Chromium holds only one unless told.
+const BACKLOG = 8; // A busy worker sends more than this at once, so it counts only if it has stood for a while.
 
 /** `owner` has `opened()`, `receive(bytes)` and `closed()`. After `close`, it hears nothing more. */
 export class Session {
   #transport = null;
   #writer = null;
-  #writing = 0; // Firefox's `desiredSize` allows only one, whatever it is told.
+  #writing = []; // The time of each write that is not yet done. Firefox's `desiredSize` allows only one.
   #owner;
 
   static supported = typeof WebTransport === "function";
@@ -27,9 +28,10 @@ export class Session {
 
   /** False if it did not leave. */
   send(bytes) {
-    if (!this.open || this.#writing >= MAX_OUTGOING) return false;
-    const written = () => this.#writing--;
-    this.#writing++;
+    const [now, waiting] = [performance.now(), this.#writing.length];
+    if (!this.open || waiting >= (now - this.#writing[0] > MAX_AGE_MS ? BACKLOG : MAX_OUTGOING)) return false;
+    const written = () => this.#writing.shift();
+    this.#writing.push(now);
     this.#writer.write(bytes).then(written, written);
     return true;
   }
