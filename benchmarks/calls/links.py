@@ -101,7 +101,10 @@ def _report(setup: Rig, near: Terminal, far: Terminal, together_s: float, words:
 
 def _outage(setup: Rig, speech: Path, event: str) -> None:
     """Both talk without a pause, so that the first speech to be heard again shows."""
-    scripts = [make_script(speech, 110, seed=seed, before_s=_JOIN_S, after_s=6, pauses=False) for seed in (1, 2)]
+    scripts = [make_script(speech, 110, seed=seed, before_s=_JOIN_S, after_s=0, pauses=False) for seed in (1, 2)]
+    length = max(len(script.audio) for script in scripts) + _AFTER_S * RATE
+    for script in scripts:
+        script.audio = np.pad(script.audio[_JOIN_S * RATE :], (_JOIN_S * RATE, length - len(script.audio)))
     near, far = converse(setup, *scripts)
     time.sleep(30 + 10 * np.random.default_rng().random())
     wire, began = setup.hosts.wire, time.monotonic()
@@ -117,9 +120,11 @@ def _outage(setup: Rig, speech: Path, event: str) -> None:
         times, delays = np.array(track(talker.script, heard[listener], listener.started - talker.started, 12)).T
         times += talker.started
         said_later = times - delays / 1000 > began
-        first = times[said_later].min()
+        first, counts = times[said_later].min(), _figures(listener)
+        unplayed = _figures(talker)["spoke"] - counts["played"] - counts["trimmed"]
         print(
-            f"{name}: speech is heard again {first - ended:.1f} s after the {event}; the delay is "
+            f"{name}: {unplayed:.0f} frames unplayed; speech is heard at its own pace {first - ended:.1f} s after the "
+            f"{event}; the delay is "
             f"{np.median(delays[~said_later]):.0f} ms before, {delays[said_later][0]:.0f} then, and "
             f"{np.median(delays[-20:]):.0f} at the end"
         )
