@@ -187,7 +187,7 @@ def test_a_call_moves_from_a_draining_server_and_keeps_its_id(browser):
         browser.run(f"{watch}.observe(notice, {{childList: true, subtree: true}})")
         servers.switch()
         servers.drain()
-        with guest(link) as messages:
+        with guest(link, "Visitor") as messages:
             assert next(messages).name == "Guest"
         assert browser.run("window.upset") is None
         assert re.fullmatch("Call [0-9a-f]{8}", call_id)
