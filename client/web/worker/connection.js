@@ -143,6 +143,7 @@ export class Connection {
     this.#leg = new Leg(this.#layout, this.traffic, {
       hear: (stream, speech) => this.#hear(stream, speech),
       changed: () => this.#schedulePing(),
+      hasSocket: () => this.#joined !== null,
       report: () => this.#report(),
     });
     this.#leg.path.profile = this.#fixedProfile;

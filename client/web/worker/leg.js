@@ -7,11 +7,12 @@ import { Session } from "./webtransport.js";
 
 const DEAF_S = 8; // A session this silent at two pongs running is dead, as after a change of address.
 const SERVED_MS = 20_000;
+const [FADE_S, REOPEN_MS] = [90, 1000]; // The room keeps the seat for as long.
 const FIGURE_WRAP = 1 << 14;
 
 const seconds = () => performance.now() / 1000;
 
-/** `owner` has `hear(stream, speech)`, `report()` and `changed()`, which follows each change of `healthy`. */
+/** `owner` has `hear(stream, speech)`, `report()`, `hasSocket()`, and `changed()` for each change of `healthy`. */
 export class Leg {
   path;
   /** Datagrams that made no sense. */
@@ -28,6 +29,7 @@ export class Leg {
   #counts = [0, 0, 0, 0];
   #timer = null;
   #timerAt = Infinity;
+  #reopening = null;
 
   constructor(layout, traffic, owner) {
     [this.#traffic, this.#owner] = [traffic, owner];
@@ -84,6 +86,7 @@ export class Leg {
 
   close() {
     clearTimeout(this.#timer);
+    clearTimeout(this.#reopening);
     this.#session?.close();
     [this.#session, this.#opening, this.path.carrying] = [null, null, false];
   }
@@ -97,6 +100,7 @@ export class Leg {
   }
 
   #open() {
+    clearTimeout(this.#reopening);
     this.#startedAt = performance.now();
     const [opened, receive, closed] = [this.#opened, this.#receive, this.#closed].map((method) => method.bind(this));
     this.#session = new Session(...this.#offered, { opened, receive, closed });
@@ -114,7 +118,11 @@ export class Leg {
     if (!opened) this.#traffic.quicHandshake(now - this.#startedAt, false, now);
     this.#session.close();
     this.#session = null;
-    this.#opening.closed(opened && this.path.heardAt > this.#openedAt / 1000 && now - this.#openedAt > SERVED_MS, now);
+    // At a fade's end, a new session is up long before the browser has given up on one socket and opened another.
+    const fading = this.path.carrying && !this.#owner.hasSocket() && now / 1000 - this.path.heardAt < FADE_S;
+    if (fading) this.#reopening = setTimeout(() => this.#open(), REOPEN_MS);
+    const served = opened && this.path.heardAt > this.#openedAt / 1000 && now - this.#openedAt > SERVED_MS;
+    this.#opening.closed(served || fading, now);
     this.#notice();
   }
 
