@@ -25,7 +25,7 @@ class Leg:
         self.datagrams = Datagrams(layout, self._on_speech, self._on_report)
         self.path, self.carrier = self.datagrams.path, str(Via.WEBSOCKET)
         self._room, self._participant, self._layout, self._monitor = room, participant, layout, monitor
-        self._fallback = participant.profile
+        self._fallback, self._frame_ms = participant.profile, layout.manifest.frame_ms
         self._crowded_at, self._counts = 0.0, [0] * _COUNTS
 
     def configure(self, profile: Profile, auto: bool, redundancy: int | None) -> None:
@@ -106,4 +106,4 @@ class Leg:
         self._monitor.report(participant.outbox.record, Report(path.round_trip_ms, min(buffer_ms, MAX_FIGURE), *new))
 
     def _payload_bytes(self, speech: Speech) -> int:
-        return len(speech.frames) * speech.bitrate * self._layout.manifest.frame_ms // 8000
+        return len(speech.frames) * speech.bitrate * self._frame_ms // 8000

@@ -1,6 +1,6 @@
 """Runs of a talker's frames, and their gathering into packets. A caller and a room gather them alike."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from contextcodec.streaming.codec.packing import Layout
 from contextcodec.streaming.errors import CodecError
@@ -9,8 +9,7 @@ from contextcodec.streaming.protocol import MAX_PACKET_FRAMES, Close, Packet, Se
 BLOCK_FRAMES = 4
 
 
-@dataclass(frozen=True)
-class Speech:
+class Speech(NamedTuple):
     """Consecutive frames of one bit rate."""
 
     first: int
@@ -65,7 +64,7 @@ class Packer:
     def flush(self) -> list[Speech]:
         """Whatever is held, as the end of its talkspurt."""
         held, self._held = self._held, None
-        return [replace(held, last=True)] if held else []
+        return [held._replace(last=True)] if held else []
 
 
 def join(earlier: Speech, later: Speech) -> Speech | None:

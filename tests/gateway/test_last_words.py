@@ -1,7 +1,6 @@
 """No speech is lost where a stream starts or ends, in simulated time. The room is simulated too."""
 
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -64,7 +63,7 @@ class Meeting(Leg):
         for count, frame in enumerate(buzz(frames).reshape(-1, FRAME), 1):
             self.run(0.04)
             for packet in talker.push(frame, size):
-                self.say(3, replace(packet, last=count == frames))
+                self.say(3, packet._replace(last=count == frames))
 
     def at_phone(self):
         """The counts of the phone's jitter buffers, once it has hung up."""

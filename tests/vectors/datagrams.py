@@ -25,7 +25,7 @@ _FIGURES = (200, 0, 70_000)
 
 
 def _plain(speech):
-    return {**dataclasses.asdict(speech), "frames": [str(frame) for frame in speech.frames]}
+    return {**speech._asdict(), "frames": [str(frame) for frame in speech.frames]}
 
 
 def _speech(fields):

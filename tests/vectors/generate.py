@@ -3,7 +3,6 @@
 Each file is a list of cases with a `name`, an `input` and the `expected` result. `RUNNERS` maps an input to its result.
 """
 
-import dataclasses
 import itertools
 import json
 import random
@@ -34,7 +33,7 @@ SYMBOL_BITS = [
 
 def _plain(speech):
     """A packet as its sender makes it, so without `repaired`."""
-    fields = {**dataclasses.asdict(speech), "frames": list(speech.frames)}
+    fields = {**speech._asdict(), "frames": list(speech.frames)}
     del fields["repaired"]
     return fields
 

@@ -1,7 +1,6 @@
 """The jitter buffer in simulated time. A frame's value is its place in the stream, which shows what was played."""
 
 import random
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -39,7 +38,7 @@ def listen(arrivals, pause=never):
     """Plays packets, each with its tick, to their end. `delays` has the frames that began to play."""
     decoded, delays, sound, due = [], {}, [], {}
     for tick, packet in arrivals:
-        due.setdefault(tick, []).append(replace(packet, first=packet.first % 4096))
+        due.setdefault(tick, []).append(packet._replace(first=packet.first % 4096))
 
     def decode(_number, frame):
         decoded.append(frame)
@@ -65,7 +64,7 @@ def simulate(frames, transit, size=1, talks=always, pause=never, repeats=0):
     arrivals, latest, lost = [], 0, []
     for tick, packet in packets_of(frames, size, talks):
         if (ticks := transit(tick // 4)) is None:
-            lost.append(replace(packet, repaired=True))
+            lost.append(packet._replace(repaired=True))
         else:
             latest = max(latest, tick + ticks)
             arrivals += [(latest, each) for each in (*lost[max(len(lost) - repeats, 0) :], packet)]
@@ -240,7 +239,7 @@ def test_order_and_duplicates_change_nothing(size, seed):
     chance = random.Random(seed)
     arrivals = [(tick + -tick % 48, packet) for tick, packet in packets_of(1500, size, spurts)]
     head, tail = arrivals[: len(arrivals) // 2], arrivals[len(arrivals) // 2 :]
-    copies = [(tick + chance.randrange(600), replace(packet, repaired=chance.random() < 0.5)) for tick, packet in tail]
+    copies = [(tick + chance.randrange(600), packet._replace(repaired=chance.random() < 0.5)) for tick, packet in tail]
     right, wrong = listen(arrivals), listen(head + chance.sample(tail, len(tail)) + [(t + 1, p) for t, p in copies])
     assert (wrong.sound, wrong.counts) == (right.sound, right.counts)
 
