@@ -44,11 +44,11 @@ def across(setup: BrowserRig, arguments: argparse.Namespace) -> None:
     wire.blocks_udp = arguments.no_udp
     wire.capture.clear()
     if arguments.event:
-        links._outage(setup, arguments.speech, arguments.event)
+        links.outage(setup, arguments.speech, arguments.event)
         return
     near, far, together_s = links.conversation(arguments.speech, arguments.seconds or 300, arguments.seed)
     callers = links.converse(setup, near, far)
-    links._report(setup, *callers, together_s, words=False)
+    links.report(setup, *callers, together_s, words=False)
     print(f"the page: {setup.tab.lines[-3][1]}")
 
 

@@ -70,7 +70,7 @@ def _figures(caller: Terminal) -> dict[str, float]:
     return counts | {name: float(count) for name, count in re.findall(r"(spoke|sent|received) ([\d.]+)", text)}
 
 
-def _report(setup: Rig, near: Terminal, far: Terminal, together_s: float, words: bool) -> None:
+def report(setup: Rig, near: Terminal, far: Terminal, together_s: float, words: bool) -> None:
     heard, wire = {caller: caller.heard() for caller in (near, far)}, setup.hosts.wire
     for name, way, talker, listener in (("up", UP, far, near), ("down", DOWN, near, far)):
         counts, spoken = _figures(listener), _figures(talker)["spoke"]
@@ -88,7 +88,7 @@ def _report(setup: Rig, near: Terminal, far: Terminal, together_s: float, words:
         )
         # Half seconds, since a wait or a trimmed pause shifts the rest of an utterance.
         delays = track(talker.script, heard[listener], late_s := listener.started - talker.started, 10)
-        median, worst = np.percentile([delay_ms for _, delay_ms in delays], [50, 95])
+        median, worst = np.percentile([delay_ms for _, delay_ms in delays] or [np.nan], [50, 95])
         print(f"  delay: median {median:.0f} ms, 95th percentile {worst:.0f}", flush=True)
         if words and way == DOWN:
             from benchmarks.calls.words import word_errors  # It loads torch.
@@ -99,7 +99,7 @@ def _report(setup: Rig, near: Terminal, far: Terminal, together_s: float, words:
     print(f"the far end's seconds: {dict(seconds)}; it rejoined {len(far.times('Rejoined'))} times")
 
 
-def _outage(setup: Rig, speech: Path, event: str) -> None:
+def outage(setup: Rig, speech: Path, event: str) -> None:
     """Both talk without a pause, so that the first speech to be heard again shows."""
     scripts = [make_script(speech, 110, seed=seed, before_s=_JOIN_S, after_s=0, pauses=False) for seed in (1, 2)]
     length = max(len(script.audio) for script in scripts) + _AFTER_S * RATE
@@ -120,6 +120,8 @@ def _outage(setup: Rig, speech: Path, event: str) -> None:
         times, delays = np.array(track(talker.script, heard[listener], listener.started - talker.started, 12)).T
         times += talker.started
         said_later = times - delays / 1000 > began
+        if not said_later.any():
+            raise SystemExit(f"{name}: no speech was heard at its own pace after the {event}")
         first, counts = times[said_later].min(), _figures(listener)
         unplayed = _figures(talker)["spoke"] - counts["played"] - counts["trimmed"]
         print(
@@ -149,10 +151,10 @@ def main() -> None:
         setup.hosts.wire.shape(*LINKS[arguments.link])
         setup.hosts.wire.blocks_udp = arguments.no_udp
         if arguments.event:
-            _outage(setup, arguments.speech, arguments.event)
+            outage(setup, arguments.speech, arguments.event)
         else:
             near, far, together_s = conversation(arguments.speech, arguments.seconds, arguments.seed)
-            _report(setup, *converse(setup, near, far), together_s, arguments.words)
+            report(setup, *converse(setup, near, far), together_s, arguments.words)
 
 
 if __name__ == "__main__":
