@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.pulse import private_sound_card
-from tests.support import needs
+from tests.support import needs, serving
 from tests.web import page
 from tests.web.browser import PROGRAMS, launch
 
@@ -34,3 +34,16 @@ def new_caller():
 @pytest.fixture
 def browser(kind, new_caller):
     return new_caller(kind)
+
+
+@pytest.fixture(params=[pytest.param("chromium", marks=[needs(PROGRAMS["chromium"]), needs("pulseaudio")])])
+def one_browser(request, new_caller):
+    """For what cannot differ between browsers."""
+    return new_caller(request.param)
+
+
+@pytest.fixture
+def guarded():
+    """The page of a server that asks for its token."""
+    with serving(require_token=True) as server:
+        yield page.address(server)

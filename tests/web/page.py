@@ -1,5 +1,8 @@
 """What a caller does on the page."""
 
+import json
+import time
+
 from tests.web.browser import Browser
 
 WATCH = """
@@ -47,3 +50,25 @@ def join(browser: Browser, url: str, **settings: str | bool) -> str:
 
 def wait_for_microphone_off(browser: Browser) -> None:
     browser.wait("microphones.length && microphones.every((track) => track.readyState === 'ended')")
+
+
+def follow(browser: Browser, link: str) -> None:
+    """Open a link in the page that is loaded, as pasting it into the address bar does."""
+    browser.run(f"void (location.href = {json.dumps(link)})")
+
+
+def press(browser: Browser, selector: str) -> None:
+    """A click that is not the second of a double one."""
+    time.sleep(0.55)
+    browser.click(selector)
+
+
+def enter(browser: Browser, button: str = "#join") -> None:
+    press(browser, button)
+    browser.wait_for("#link-state", "Connected")
+
+
+def copied_link(browser: Browser) -> str:
+    browser.run("void (window.copied = null, navigator.clipboard.writeText = async (text) => (window.copied = text))")
+    press(browser, "#copy")
+    return str(browser.wait("window.copied"))

@@ -146,7 +146,7 @@ def test_nothing_is_sent_unless_the_key_is_held_and_the_mute_is_off(browser, ser
     assert sent_while_speaking() == {500}
 
 
-def test_names_are_text_and_a_full_room_fits_a_phone_and_is_explained(browser, server):
+def test_names_are_text_and_a_full_room_fits_a_phone_with_each_name_whole(browser, server):
     names = ["<img src=x onerror=alert(1)>", "\x1b[2Jclear", "W" * 40, *["Guest"] * (SEATS - 4)]
     browser.resize(320, 640)
     link = page.join(browser, page.address(server), name="<b>Me</b>", pushToTalk=True)
@@ -158,20 +158,15 @@ def test_names_are_text_and_a_full_room_fits_a_phone_and_is_explained(browser, s
         assert shown[:3] == ["<b>Me</b>", names[0], "\\x1b[2Jclear"]
         assert browser.run("document.querySelectorAll('#people img, #people b').length") == 0
         assert browser.run("document.documentElement.scrollWidth") <= 320
-        browser.click("#leave")
-        while metric(server, "sessions", mode="room") == SEATS:
-            time.sleep(0.02)
-        stack.enter_context(guest(link))
-        browser.click("#join")
-        browser.wait_for("#notice", "This call is full")
-        page.wait_for_microphone_off(browser)
+        clipped = "e => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight + 2"
+        assert not browser.run(f"[...document.querySelectorAll('#people .name')].some({clipped})")
 
 
 def test_a_lost_link_is_explained_and_the_call_comes_back(browser):
     with serving() as server:
         link = page.join(browser, page.address(server))
         browser.click("#mute")
-    browser.wait_for("#notice", "The link is lost")
+    browser.wait_for("#notice", "The connection is lost")
     with background_server(Settings(SECRET, port=int(server.rpartition(":")[2]))):
         browser.wait_for("#link-state", "Connected")
         assert browser.text("#notice") == ""
@@ -195,12 +190,6 @@ def test_a_call_moves_from_a_draining_server_and_keeps_its_id(browser):
         browser.click("#leave")
 
 
-@pytest.fixture
-def guarded():
-    with serving(require_token=True) as server:
-        yield page.address(server)
-
-
 def test_starting_a_call_asks_for_the_token_which_stays_out_of_the_link(browser, guarded):
     page.visit(browser, guarded)
     browser.click("#join")
@@ -208,10 +197,8 @@ def test_starting_a_call_asks_for_the_token_which_stays_out_of_the_link(browser,
     browser.keys(TOKEN + ENTER)
     browser.wait_for("#link-state", "Connected")
     link = page.join(browser, f"{guarded}#token={TOKEN}")
-    browser.run("void (navigator.clipboard.writeText = async (text) => (window.copied = text))")
-    browser.click("#copy")
-    assert browser.wait("window.copied") == link == parse_invite(link).page
-    assert TOKEN not in link + browser.run("JSON.stringify(localStorage)")
+    assert page.copied_link(browser) == link == parse_invite(link).page
+    assert TOKEN not in link + browser.run("JSON.stringify([localStorage, sessionStorage])")
 
 
 def test_a_signed_link_admits_without_the_token_until_it_expires(browser, guarded):

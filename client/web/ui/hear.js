@@ -5,6 +5,8 @@ import { Resampler } from "../core/resampler.js";
 import { $, formatBytes, fromTemplate, isPressed, setPressed, setText } from "./dom.js";
 import { drawSpectrogram } from "./spectrogram.js";
 
+const TOO_SHORT = "That was too short. Try a whole sentence.";
+
 let stopPlayback = () => {};
 
 function play(samples, figure) {
@@ -44,14 +46,17 @@ function takeFigure({ bitrate, samples, bytes }, _index, [original]) {
 
 export function setUpHear(studio) {
   const say = (text) => setText($("#hear-state"), text);
+  let begun = false; // Until the worker has begun, it has nothing to answer with.
 
   function finish() {
+    const coding = begun;
     studio.stop();
-    say("Coding…");
+    say(coding ? "Coding…" : TOO_SHORT);
   }
 
   $("#record").onclick = () => (studio.activity ? finish() : studio.start("recording"));
   studio.on("change", () => {
+    begun = false;
     stopPlayback();
     $("#record").disabled = !studio.ready;
     $("#record span").textContent = studio.activity === "recording" ? "Stop" : "Record";
@@ -59,11 +64,12 @@ export function setUpHear(studio) {
   });
   studio.on("recording", ({ seconds, limit }) => {
     if (studio.activity !== "recording") return;
+    begun = true;
     if (seconds >= limit) finish();
     else say(`Recording: ${Math.floor(seconds)} of ${limit} s`);
   });
   studio.on("takes", ({ takes }) => {
-    if (!takes.length) return say("That was too short. Try a whole sentence.");
+    if (!takes.length) return say(TOO_SHORT);
     $("#takes").replaceChildren(...takes.map(takeFigure));
     [$("#takes").hidden, $("#no-takes").hidden] = [false, true];
     say(`${(takes[0].samples.length / SAMPLE_RATE).toFixed(1)} s of speech. Play each one to compare.`);

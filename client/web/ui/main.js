@@ -1,6 +1,7 @@
 // Starts the page.
 
 import { callSettings, setUpCall } from "./call.js";
+import { ignoreDoubleClicks } from "./clicks.js";
 import { $, formatBytes, setText } from "./dom.js";
 import { setUpHear } from "./hear.js";
 import { explain } from "./notice.js";
@@ -42,6 +43,7 @@ setUpSettings(codec.manifest, (name) => {
 });
 setUpCall(studio);
 setUpHear(studio);
+ignoreDoubleClicks(studio);
 
 if (obstacle()) {
   explain({ kind: obstacle() });

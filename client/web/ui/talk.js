@@ -7,19 +7,23 @@ const TAIL_MS = 150; // The last syllable is still on its way from the microphon
 
 let muted = false;
 let held = false;
+let silenced = false; // By a host.
+let pardoned = false; // A host has lifted that, and the caller has yet to unmute.
 
 /**
  * `open` says whether the microphone's sound may leave this device. Holding opens a microphone that either Mute or
- * push-to-talk has shut. Both together lock it.
+ * push-to-talk has shut. Both together lock it, and so does a host.
  */
 export function talkState() {
   const pushToTalk = $("#pushToTalk").checked;
-  const open = muted === pushToTalk ? !muted : held;
+  const open = !silenced && (muted === pushToTalk ? !muted : held);
   return { muted: muted && !open, open };
 }
 
 function describe({ open }, pushToTalk) {
   if (open) return "Your microphone is live.";
+  if (silenced) return "The host has muted you.";
+  if (pardoned) return "You are muted. The host lets you unmute.";
   if (!muted) return "Silent until you hold to talk.";
   return pushToTalk ? "You are muted. Unmute to talk." : "You are muted.";
 }
@@ -35,6 +39,7 @@ export function setUpTalk(studio, onChange) {
     [talk.hidden, talk.disabled] = [!pushToTalk.checked, muted];
     setPressed(talk, held && state.open);
     setPressed(mute, state.muted);
+    mute.disabled = silenced;
     setText($("#on-air"), describe(state, pushToTalk.checked));
     $("#on-air").classList.toggle("live", state.open);
     onChange();
@@ -48,7 +53,8 @@ export function setUpTalk(studio, onChange) {
   }
 
   function toggleMute() {
-    muted = !talkState().muted;
+    if (silenced) return;
+    [muted, pardoned] = [!talkState().muted, false];
     shut();
   }
 
@@ -67,7 +73,15 @@ export function setUpTalk(studio, onChange) {
   for (const event of ["blur", "contextmenu", "visibilitychange"]) addEventListener(event, shut);
   addEventListener("pointerdown", ({ target }) => target.closest("select") && shut());
   pushToTalk.addEventListener("change", shut);
-  studio.on("change", shut);
+  studio.on("change", () => {
+    silenced = pardoned = false;
+    shut();
+  });
+  studio.on("standing", (standing) => {
+    if (studio.activity !== "call" || standing.silenced === silenced) return;
+    [muted, silenced, pardoned] = [true, standing.silenced, !standing.silenced]; // Only its owner opens a microphone again.
+    shut();
+  });
   setUpKeys({
     calling: () => studio.activity === "call",
     guarded: () => muted || pushToTalk.checked,

@@ -1,5 +1,6 @@
 import { SAMPLE_RATE } from "../core/clock.js";
 import { EchoWatch } from "../core/echo.js";
+import { refusal } from "../core/fault.js";
 import { Mixer } from "../core/mixer.js";
 import { keepRecent } from "../core/recent.js";
 import { Connection } from "./connection.js";
@@ -13,6 +14,7 @@ const RESAMPLING_MS = 4;
 export class Call {
   #codec;
   #tell;
+  #link;
   #token;
   #settings;
   #sender;
@@ -22,7 +24,7 @@ export class Call {
   #history = [];
 
   constructor(codec, tell, { link, token, settings, watch }) {
-    [this.#codec, this.#tell, this.#token, this.#settings] = [codec, tell, token, settings];
+    [this.#codec, this.#tell, this.#link, this.#token, this.#settings] = [codec, tell, link, token, settings];
     this.#sender = new Sender(codec);
     this.#mixer = new Mixer(() => new Decoder(codec));
     this.watchForEcho(watch);
@@ -40,8 +42,10 @@ export class Call {
 
   // For the connection.
 
+  /** It always asks to host, since only the server knows whether this caller needs the token for that. */
   terms() {
-    return { model: this.#codec.manifest.id, name: this.#settings.name, token: this.#token };
+    const terms = { model: this.#codec.manifest.id, name: this.#settings.name, token: this.#token, host: true };
+    return this.#link.invite ? { ...terms, invite: this.#link.invite } : terms;
   }
 
   get alone() {
@@ -53,11 +57,12 @@ export class Call {
   }
 
   receive(message) {
-    if (message.type === "joined" && message.key) this.#tell("key", { key: message.key });
+    if (message.type === "standing") this.#tell("standing", { ...message, caller: this.#link.caller });
     this.#mixer.receive(message);
   }
 
-  fail(kind, message) {
+  fail(code, reason, seated) {
+    const { kind, message } = refusal(code, reason, { ...this.#link, token: this.#token, seated });
     this.#tell("fault", { kind, message });
   }
 
@@ -66,6 +71,10 @@ export class Call {
   adjust(settings) {
     this.#settings = settings;
     this.#connection.configure(settings);
+  }
+
+  order({ action, session }) {
+    if (!this.#connection.order(action, session)) this.#tell("unordered");
   }
 
   /** For each microphone that is opened. `wanted` says that its echo is not cancelled, and should be if there is any. */
@@ -106,7 +115,7 @@ export class Call {
       state: state === "joined" && this.#held ? "testing" : state,
       callId,
       speaking: this.#sender.talking && this.#settings.open,
-      people: callers.map(({ name, muted, seat }) => ({ name, muted, speaking: this.#mixer.isSpeaking(seat) })),
+      people: callers.map((caller) => ({ ...caller, speaking: this.#mixer.isSpeaking(caller.seat) })),
       profile: plan.profile.name,
       bitrate: plan.bitrate,
       carrier,

@@ -1,6 +1,6 @@
 // The connection to a room: joining, heartbeats, the choice of carrier, moving and rejoining, as in client/room.py.
 
-import { randomId, socketUrl } from "../core/invite.js";
+import { socketUrl } from "../core/invite.js";
 import { ProfileChooser, PROFILES } from "../core/profiles.js";
 import { parse, serialise, VERSION } from "../core/protocol.js";
 import { rejoinWaitS } from "../core/rejoin.js";
@@ -15,10 +15,9 @@ const PING_AND_PONG_BYTES = 40;
 const OPENING_MS = 30_000; // A TLS handshake alone takes 6 s at 9.6 kbit/s.
 const [VANISHED, RESTART, BUSY] = [1006, 1012, 1013];
 const [BAD_MESSAGE, TIMEOUT, REPLACED, OVER_LIMIT] = [4005, 4006, 4009, 4011];
-const FAULTS = { 4001: "outdated", 4002: "outdated", 4003: "token", 4007: "full", 4009: "replaced", 4010: "expired" };
 
 /**
- * `owner` has `terms()` for each join, `figures()` for each report, `alone`, `receive(message)` and `fail(kind, reason)`.
+ * `owner` has `terms()` for each join, `figures()` for each report, `alone`, `receive(message)` and `fail(code, reason, seated)`.
  * `settings` has the caller's `bitrate` and `profile`, either of which may be "auto", and `muted`.
  */
 export class Connection {
@@ -38,8 +37,9 @@ export class Connection {
   #room;
   #layout;
   #owner;
-  #caller = randomId();
+  #caller;
   #key;
+  #rules;
   // Each is a socket and its watchdog. During a move there are both.
   #joined = null;
   #joining = null;
@@ -52,17 +52,20 @@ export class Connection {
   #downSince = performance.now();
   #ended = false;
 
-  constructor({ base, room, key }, layout, settings, owner) {
+  constructor({ base, room, caller, key, rules }, layout, settings, owner) {
     [this.#base, this.#room, this.#key, this.#layout, this.#owner] = [base, room, key, layout, owner];
+    [this.#caller, this.#rules] = [caller, rules];
     this.traffic = new Traffic(base.startsWith("https:"), navigator.userAgent.includes("Firefox/"));
     this.#settings = settings;
     this.#newLeg();
     this.#open();
   }
 
-  /** "joining", "joined", or why it is trying again: "lost", "unreachable" or "busy". */
+  /** "joining", "joined", "stalled" while the room is silent, or why it is trying again: "lost", "unreachable" or "busy". */
   get state() {
-    return this.#leg.healthy ? "joined" : this.#state;
+    if (this.#leg.healthy) return "joined";
+    const silentMs = performance.now() - Math.max(this.#ping.sentAt, this.#joined?.heardAt ?? Infinity);
+    return this.#ping.awaited && silentMs > OVERDUE_MS ? "stalled" : this.#state;
   }
 
   /** The `profile` and `bitrate` with which to send. The bit rate suits both this link and those of the listeners. */
@@ -107,6 +110,11 @@ export class Connection {
     if (this.#leg.carrying) this.#leg.send(speech);
     else if (this.#joined && !overdue) this.#sendOnSocket([speech]);
     else this.unsent += speech.frames.length;
+  }
+
+  /** For a host. False if the socket is down: an order is not kept, since the room may be another by the time it is up. */
+  order(action, session) {
+    return this.#send(this.#joined, { type: "order", action, session }) > 0;
   }
 
   close() {
@@ -162,6 +170,7 @@ export class Connection {
   #join(line) {
     const who = { room: this.#room, caller: this.#caller, key: this.#key, ...this.#owner.terms(), ...this.#status };
     const join = { type: "join", version: VERSION, ...who, datagrams: Session.supported ? ["webtransport"] : [] };
+    if (this.#rules) join.rules = this.#rules;
     if (this.#leg.path.carrying) join.resume = this.#session;
     [line.opened, line.told, line.joinedAt] = [true, JSON.stringify(this.#status), performance.now()];
     this.traffic.socketOpened(line.joinedAt);
@@ -170,7 +179,7 @@ export class Connection {
   }
 
   #receive(line, bytes) {
-    const now = performance.now();
+    const now = (line.heardAt = performance.now());
     this.traffic.message(bytes.length, true, now);
     if (this.#ping.awaited) this.#watch(line, SILENT_MS);
     let message;
@@ -191,6 +200,8 @@ export class Connection {
       this.#enter(line, message, bytes.length);
     } else if (type === "left" || (type === "caller" && message.stream === undefined)) {
       this.#leg.path.forget(stream);
+    } else if (type === "standing") {
+      [this.#key, this.#rules] = [message.ticket, message.rules ?? this.#rules];
     } else if (type === "ceiling") {
       this.#ceiling = message.bitrate;
     } else if (type === "move" && line === this.#joined && !this.#moving) {
@@ -284,20 +295,20 @@ export class Connection {
       if (code !== REPLACED || !this.#joining) this.#state = "lost";
       return;
     }
-    if (code === OVER_LIMIT && this.callId === null) return this.#owner.fail("refused", reason);
+    if (code === OVER_LIMIT && this.callId === null) return this.#owner.fail(code, reason, false);
     if (!this.#joined) {
       if (![VANISHED, TIMEOUT].includes(code)) this.#leg.close(); // The room has let this caller go.
       const down = this.callId === null ? "unreachable" : "lost";
       this.#state = [BUSY, OVER_LIMIT].includes(code) ? "busy" : down;
     }
-    this.#retry(!line.opened, code, reason);
+    this.#retry(!line.opened, code, reason, wasJoined);
   }
 
   /** While a move fails, the old socket carries the call, and no refusal ends it. */
-  #retry(probeFirst, code = RESTART, reason = "") {
+  #retry(probeFirst, code = RESTART, reason = "", seated = false) {
     const downS = (performance.now() - this.#downSince) / 1000;
     const waitS = this.#joined ? rejoinWaitS(RESTART, 0, Math.random()) : rejoinWaitS(code, downS, Math.random());
-    if (waitS === null) return this.#owner.fail(FAULTS[code] ?? "refused", reason);
+    if (waitS === null) return this.#owner.fail(code, reason, seated);
     this.#retryTimer = setTimeout(() => (probeFirst ? this.#probe() : this.#open()), 1000 * waitS);
   }
 

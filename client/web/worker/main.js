@@ -79,6 +79,10 @@ const orders = {
     running?.activity.adjust?.(settings);
   },
 
+  order(order) {
+    running?.activity.order?.(order);
+  },
+
   microphone({ watch }) {
     running?.activity.watchForEcho?.(watch);
   },
