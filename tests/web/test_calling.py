@@ -7,7 +7,6 @@ import time
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
-import pytest
 import soundfile
 from websockets.sync.client import connect
 
@@ -20,7 +19,7 @@ from contextcodec.streaming.codec.bundle import find_bundle
 from contextcodec.streaming.limits import SEATS
 from contextcodec.streaming.protocol import VERSION, Join, Voice, parse, serialise
 from tests.replicas import replicas
-from tests.support import COMMAND, INTELLIGIBLE, RATE, SECRET, TOKEN, best_stoi, metric, needs, read, serving
+from tests.support import COMMAND, INTELLIGIBLE, RATE, SECRET, TOKEN, best_stoi, needs, read, serving
 from tests.web import page
 from tests.web.browser import ENTER, PROGRAMS, SPACE, TAB
 
