@@ -4,13 +4,15 @@ import os
 import secrets
 import select
 import subprocess
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, suppress
 
+from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.codec.bundle import find_bundle
-from contextcodec.streaming.protocol import VERSION, Caller, Join, Order, Standing, parse, serialise
+from contextcodec.streaming.protocol import VERSION, Caller, Join, Order, Ping, Standing, parse, serialise
 from tests.support import COMMAND
 
 
@@ -22,7 +24,9 @@ class Other:
         self._socket = stack.enter_context(connect(room.socket, max_queue=None))
         who = room.room, secrets.token_hex(), name, "fast"
         self._send(Join(VERSION, self._manifest.id, *who, token=token, key=room.key, datagrams=[], host=True))
-        self.standing = self.next(Standing)
+        self.standing, ended = self.next(Standing), threading.Event()
+        stack.callback(ended.set)
+        threading.Thread(target=self._beat, args=[ended], daemon=True).start()
 
     def next(self, kind, wanted=lambda _message: True):
         while True:
@@ -35,6 +39,11 @@ class Other:
 
     def order(self, action, caller=None):
         self._send(Order(action, caller and caller.session))
+
+    def _beat(self, ended):
+        with suppress(ConnectionClosed):
+            while not ended.wait(5):
+                self._send(Ping(0))
 
     def _send(self, message):
         self._socket.send(serialise(message, self._manifest.bitrates))
