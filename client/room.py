@@ -333,8 +333,8 @@ class Connection:
             else:
                 report = self._report() if self.round_trip_ms else None
                 await socket.channel.send(Ping(number, report, bytes(self._chooser.padding)))
-            while not await _wait(socket.answered, max(sent, socket.heard_at) + SILENT_S):
-                if time.monotonic() >= max(sent, socket.heard_at) + SILENT_S:
+            while not await _wait(socket.answered, max(sent, socket.heard_at) + self._patience_s()):
+                if time.monotonic() >= max(sent, socket.heard_at) + self._patience_s():
                     raise _give_up(socket)
             while self._leg.path.carrying or not self._chooser.hurried:
                 socket.reported.clear()
@@ -342,6 +342,10 @@ class Connection:
                     break
         await asyncio.sleep(SILENT_S)  # The room that was left closes the socket, unless the link is dead.
         raise _give_up(socket)
+
+    def _patience_s(self) -> float:
+        """On a thin link TCP is slow to resend, and a new handshake would hold up the speech for ten seconds."""
+        return SILENT_S * (max(self.round_trip_ms / 1000, 1) if self._leg.healthy else 1)
 
     def _report(self) -> Report:
         counts = Counter(unsent=self.frames_skipped) + (self._mixer.counts if self._mixer else Counter())

@@ -51,7 +51,8 @@ class Settings:
     """Behind a proxy or a tunnel every client looks local, so not even this machine's own are trusted unless asked."""
     allowed_origins: tuple[str, ...] = ()
     """The origins of web pages that may connect, besides the server's own."""
-    handshake_timeout_s: float = 10
+    handshake_timeout_s: float = 30
+    """At 2.4 kbit/s, TCP can take over 10 s to resend one lost packet."""
     idle_timeout_s: float = 60
     max_callers: int = 1000
     """In all rooms together."""

@@ -19,4 +19,4 @@ def word_errors(script: Script, heard: np.ndarray, delays: list[tuple[float, flo
         audio = cut(heard, first - _MARGIN, max(last, first) + _MARGIN)
         score = score_whisper(_WHISPER, "en", Pair(audio, audio, path.with_suffix(".txt").read_text()))["wer"]
         errors, words = errors + score.total, words + score.weight
-    return f"{100 * errors / words:.1f} % word errors in {words:.0f} words"
+    return f"{errors / words:.1f} % word errors in {words:.0f} words"
