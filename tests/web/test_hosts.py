@@ -1,11 +1,13 @@
 """A host on the page, and a guest on the page under a host."""
 
 import secrets
+import threading
 from contextlib import ExitStack
 
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from contextcodec.server.rooms.hosting import Hosting
 from contextcodec.server.runner import background_server
 from contextcodec.server.settings import Settings
 from contextcodec.streaming.call.invite import parse_invite
@@ -176,22 +178,33 @@ def test_a_removed_guest_cannot_return_to_a_locked_room_before_or_after_a_restar
         browser.wait_for("#lock", "Unlock room")
 
 
-def test_the_page_brings_the_rules_to_a_server_that_has_forgotten_them(one_browser, stack):
-    browser = one_browser
+def test_an_outage_shows_and_the_page_brings_the_rules_to_a_server_that_forgot_them(one_browser, stack, monkeypatch):
+    def shows_an_outage():
+        assert browser.text("#people li:nth-child(2) small") == "Out of reach"
+        assert "round trip" not in browser.text("#figures")
+        assert "link" not in browser.text("main").replace("Copy link", "").replace("Replace link", "").lower()
+        assert browser.run("lock.disabled")
+
+    browser, thawed, obey = one_browser, threading.Event(), Hosting.obey
+    monkeypatch.setattr(Hosting, "obey", lambda *terms: (thawed.wait(60), obey(*terms)))  # It stalls the whole server.
     with serving(require_token=True) as server:
         link = page.join(browser, f"{page.address(server)}#token={TOKEN}", **QUICK)
         Other(stack, link, "Bo")
-        page.press(browser, "#lock")
-        browser.wait_for("#door", "The room is locked")
         browser.wait_for("#delay", "round trip")
+        page.press(browser, "#lock")
+        browser.wait_for("#link-state", "Waiting for the network")
+        shows_an_outage()
+        thawed.set()
+        browser.wait_for("#door", "The room is locked")
+        page.press(browser, "#relink")
     browser.wait_for("#notice", "The connection is lost")
-    assert "Listening" not in browser.text("#people")
-    assert "round trip" not in browser.text("#figures")
-    assert "link" not in browser.text("body").replace("Copy link", "").replace("Replace link", "").lower()
-    assert browser.run("lock.disabled")
+    shows_an_outage()
+    page.press(browser, "#yes")
+    browser.wait_for("#notice", "The server did not get that")
     with background_server(Settings(SECRET, port=int(server.rpartition(":")[2]))):
         browser.wait_for("#link-state", "Connected")
         assert refusal(stack, link) == Close.LOCKED
+        assert page.copied_link(browser) == browser.run("location.href")
 
 
 def test_a_guest_gives_up_their_seat_to_the_host(one_browser, guarded, stack):
