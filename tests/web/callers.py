@@ -4,7 +4,9 @@ import os
 import secrets
 import select
 import subprocess
+import sys
 import threading
+import time
 from contextlib import contextmanager, suppress
 
 from websockets.exceptions import ConnectionClosed
@@ -13,6 +15,7 @@ from websockets.sync.client import connect
 from contextcodec.streaming.call.invite import parse_invite
 from contextcodec.streaming.codec.bundle import find_bundle
 from contextcodec.streaming.protocol import VERSION, Caller, Join, Order, Ping, Standing, parse, serialise
+from tests.client.terminal.test_call import WITH_TERMINAL
 from tests.support import COMMAND
 
 
@@ -22,6 +25,7 @@ class Other:
     def __init__(self, stack, link, name="Guest", token=None):
         room, self._manifest = parse_invite(link), find_bundle().manifest
         self._socket = stack.enter_context(connect(room.socket, max_queue=None))
+        self._met = {}
         who = room.room, secrets.token_hex(), name, "fast"
         self._send(Join(VERSION, self._manifest.id, *who, token=token, key=room.key, datagrams=[], host=True))
         self.standing, ended = self.next(Standing), threading.Event()
@@ -31,11 +35,13 @@ class Other:
     def next(self, kind, wanted=lambda _message: True):
         while True:
             message = parse(self._socket.recv(30), self._manifest.bitrates)
+            if isinstance(message, Caller):
+                self._met[message.name] = message
             if isinstance(message, kind) and wanted(message):
                 return message
 
     def meet(self, name):
-        return self.next(Caller, lambda caller: caller.name == name)
+        return self._met.get(name) or self.next(Caller, lambda caller: caller.name == name)
 
     def order(self, action, caller=None):
         self._send(Order(action, caller and caller.session))
@@ -57,8 +63,9 @@ class Terminal:
         os.write(self._descriptor, keys.encode())
 
     def wait_for(self, text):
+        deadline = time.monotonic() + 60
         while text.encode() not in self._unread:
-            assert select.select([self._descriptor], [], [], 60)[0], self._unread
+            assert time.monotonic() < deadline and select.select([self._descriptor], [], [], 60)[0], self._unread
             self._unread += os.read(self._descriptor, 4096)
         self._unread = self._unread.partition(text.encode())[2]
 
@@ -68,7 +75,7 @@ def terminal(card, *arguments):
     """`contextcodec call`, with a keyboard."""
     outside, inside = os.openpty()
     try:
-        command = [*COMMAND, "call", *arguments]
+        command = [sys.executable, "-c", WITH_TERMINAL, *COMMAND, "call", *arguments]
         with subprocess.Popen(command, env=card.env, stdin=inside, stdout=inside, stderr=inside) as process:
             try:
                 yield Terminal(outside)

@@ -22,7 +22,7 @@ export function showDoor(place, standing, connected) {
   locked = Boolean(standing.locked);
   $("#hosting").toggleAttribute("hidden", !standing.host);
   $("#lock").disabled = $("#relink").disabled = !connected;
-  $("#copy").disabled = !place.shareable;
+  $("#copy").disabled = !standing.ticket || !place.shareable;
   if (!place.shareable) dismiss("clipboard");
   setText($("#lock"), locked ? "Unlock room" : "Lock room");
   setText($("#door"), describe(place, standing));
