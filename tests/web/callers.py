@@ -65,7 +65,8 @@ class Terminal:
     def wait_for(self, text):
         deadline = time.monotonic() + 60
         while text.encode() not in self._unread:
-            assert time.monotonic() < deadline and select.select([self._descriptor], [], [], 60)[0], self._unread
+            assert time.monotonic() < deadline, self._unread
+            assert select.select([self._descriptor], [], [], 60)[0], self._unread
             self._unread += os.read(self._descriptor, 4096)
         self._unread = self._unread.partition(text.encode())[2]
 

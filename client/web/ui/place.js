@@ -28,12 +28,7 @@ export class Place {
     // Another key is a new invitation, also for one who was removed.
     if (key && key !== kept.key) kept = { ...kept, key, keyEnds: 0, ticket: null, ...(kept.removed && fresh) };
     [this.room, this.#kept] = [room, kept];
-    // A duplicated tab has a copy of the storage. If the first is in the call, this one must not take its seat.
-    const hold = (lock) => {
-      if (!lock) this.#kept = { ...fresh, rules: kept.rules };
-      else if (!this.#left) return new Promise((resolve) => (this.#unlock = resolve));
-    };
-    navigator.locks?.request(kept.caller, { ifAvailable: true }, hold).catch(() => {});
+    this.#claim(fresh);
   }
 
   get caller() {
@@ -82,6 +77,17 @@ export class Place {
   leave() {
     this.#left = true;
     this.#unlock();
+  }
+
+  /** A duplicated tab has a copy of the storage. If the first is in the call, this one must not take its seat. */
+  #claim(fresh) {
+    const hold = (lock) => {
+      if (this.#left) return;
+      if (lock) return new Promise((resolve) => (this.#unlock = resolve));
+      this.#kept = { ...fresh, caller: randomId(), rules: this.#kept.rules };
+      this.#claim(fresh);
+    };
+    navigator.locks?.request(this.caller, { ifAvailable: true }, hold).catch(() => {});
   }
 
   #keep(changes) {
