@@ -40,8 +40,9 @@ class Passes:
         held = Pass(has_token, has_token and bool(join.host), generation)
         if invite_ends > now:
             return replace(held, key=key, key_ends=invite_ends)
-        if (ticket_ends := read_pass_key(self._secret, f"{join.room} {join.caller}", key)[1]) > now:
-            return replace(held, ticket=key, ticket_ends=ticket_ends)
+        generation, ticket_ends = read_pass_key(self._secret, f"{join.room} {join.caller}", key)
+        if ticket_ends > now:
+            return replace(held, generation=generation, ticket=key, ticket_ends=ticket_ends)
         if has_token:
             return replace(held, generation=0)
         if invite_ends or ticket_ends:

@@ -120,7 +120,9 @@ async def test_a_replaced_link_stops_working_and_those_inside_stay(url, join):
     ):
         assert await refusal(join(url, key=forged)) is Close.UNAUTHORISED
     assert (await join(url, **again(member))).standing.key == ""
-    assert (await join(url, key=host.standing.key)).standing.key == host.standing.key
+    newcomer = await join(url, key=host.standing.key)
+    assert newcomer.standing.key == host.standing.key
+    assert (await join(url, **again(newcomer))).standing.key is None
 
 
 @pytest.mark.parametrize("action", [Action.LOCK, Action.RELINK])
