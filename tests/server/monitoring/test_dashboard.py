@@ -46,7 +46,7 @@ def test_the_page_asks_for_the_token_names_a_bad_call_and_says_when_the_server_h
                     return False
 
                 assert shown("#worst tbody", f"{call}\tChoppy\troom {room[:8]}")
-                assert shown("#worst tbody", "200 ms\t120 ms\t20 %")
+                assert shown("#worst tbody", "WebSocket\t200 ms\t120 ms\t\u2013\t20 %")
                 assert shown("#network .legend", "20")
                 figures = browser.run("[...document.querySelectorAll('#delays .c0 dd')].map(e => e.innerText)")
                 assert [round(int(figure), -1) for figure in figures[:3]] == [420, 200, 120]
