@@ -26,6 +26,7 @@ class Leg:
         self.path, self.carrier = self.datagrams.path, str(Via.WEBSOCKET)
         self._room, self._participant, self._layout, self._monitor = room, participant, layout, monitor
         self._fallback, self._frame_ms = participant.profile, layout.manifest.frame_ms
+        self._payload_in = self._payload_out = 0  # Frames times their bit rate.
         self._crowded_at, self._counts = 0.0, [0] * _COUNTS
 
     def configure(self, profile: Profile, auto: bool, redundancy: int | None) -> None:
@@ -44,10 +45,11 @@ class Leg:
         self._suit()
 
     def send(self, stream: int, speech: Speech) -> bool:
-        if self.path.carrying:
-            self.datagrams.send([(stream, speech)])
-            self._participant.outbox.record.payload_out += self._payload_bytes(speech)
-        return self.path.carrying
+        if not self.path.carrying:
+            return False
+        self.datagrams.send(((stream, speech),))
+        self._payload_out += len(speech.frames) * speech.bitrate
+        return True
 
     def part(self, stream: int) -> None:
         self._resend(self.path.parting(time.monotonic(), [stream]))
@@ -66,7 +68,9 @@ class Leg:
         record, datagrams = self._participant.outbox.record, self.datagrams
         record.wire_in += datagrams.bytes_received
         record.wire_out += datagrams.bytes_sent
-        datagrams.bytes_received = datagrams.bytes_sent = 0
+        record.payload_in += self._payload_in * self._frame_ms // 8000
+        record.payload_out += self._payload_out * self._frame_ms // 8000
+        datagrams.bytes_received = datagrams.bytes_sent = self._payload_in = self._payload_out = 0
 
     def _suit(self) -> None:
         record, path = self._participant.outbox.record, self.path
@@ -87,7 +91,7 @@ class Leg:
                 outbox.send(stream % SEATS, speech)
 
     def _on_speech(self, _stream: int, speech: Speech) -> None:
-        self._participant.outbox.record.payload_in += self._payload_bytes(speech)
+        self._payload_in += len(speech.frames) * speech.bitrate
         self._room.speak(self._participant, speech, time.monotonic())
 
     def _on_report(self) -> None:
@@ -104,6 +108,3 @@ class Leg:
         new = [(count - before) % FIGURE_WRAP for count, before in zip(counts, self._counts, strict=True)]
         self._counts = counts
         self._monitor.report(participant.outbox.record, Report(path.round_trip_ms, min(buffer_ms, MAX_FIGURE), *new))
-
-    def _payload_bytes(self, speech: Speech) -> int:
-        return len(speech.frames) * speech.bitrate * self._frame_ms // 8000

@@ -22,14 +22,14 @@ class SrtpPort(asyncio.DatagramProtocol):
         """`udp` is bound. `on_drop` counts each packet that is dropped, by its reason."""
         self.number: int = udp.getsockname()[1]
         self.peers: dict[int, SrtpPeer] = {}
-        self._udp, self._on_drop = udp, on_drop
+        self.udp, self._on_drop = udp, on_drop
         self._transport: asyncio.DatagramTransport | None = None
 
     async def start(self) -> None:
-        self._transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=self._udp)
+        self._transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=self.udp)
 
     def close(self) -> None:
-        (self._transport or self._udp).close()
+        (self._transport or self.udp).close()
 
     def offer(self, datagrams: Datagrams, host: str, packets_a_second: float = PACKETS_A_SECOND) -> "SrtpPeer":
         """Start `datagrams` with fresh keys, for the peer whose WebSocket comes from `host`."""
@@ -39,12 +39,6 @@ class SrtpPort(asyncio.DatagramProtocol):
         peer = self.peers[ssrc] = SrtpPeer(self, datagrams, ssrc, keys, host, packets_a_second)
         datagrams.start(peer)
         return peer
-
-    def send(self, packet: bytes, address: Any) -> None:
-        try:
-            self._udp.sendto(packet, address)
-        except OSError:  # A full buffer or a lost route. The transport would queue the packet until it was stale.
-            return
 
     def datagram_received(self, data: bytes, addr: Any) -> None:
         if not (peer := self.peers.get(srtp.ssrc_of(data))):
@@ -66,7 +60,7 @@ class SrtpPeer:
         self.ssrc, self.keys = ssrc, keys
         self.overhead, self._ip_overhead = srtp.overhead(host), srtp.ip_overhead(host)
         self._port, self._datagrams, self._host, self._packet_s = port, datagrams, host, 1 / rate
-        self._srtp = srtp.Srtp(ssrc, keys, listening=True)
+        self._srtp, self._sendto = srtp.Srtp(ssrc, keys, listening=True), port.udp.sendto
         self._address: Any = None
         self._challenge: tuple[Any, bytes] = None, b""
         self._challenged_at = self._spent_until = -math.inf
@@ -74,10 +68,14 @@ class SrtpPeer:
     def send(self, data: bytes) -> bool:
         if self._address is None:
             return False
-        packet = self._srtp.protect(data)
-        self._port.send(packet, self._address)
-        self._datagrams.bytes_sent += len(packet) + self._ip_overhead
+        self._send(self._srtp.protect(data), self._address)
         return True
+
+    def _send(self, packet: bytes, address: Any) -> None:
+        try:
+            self._datagrams.bytes_sent += self._sendto(packet, address) + self._ip_overhead
+        except OSError:  # A full buffer or a lost route. The transport would queue the packet until it was stale.
+            return
 
     def close(self) -> None:
         del self._port.peers[self.ssrc]
@@ -97,7 +95,6 @@ class SrtpPeer:
         elif address != self._address and now - self._challenged_at > _CHALLENGE_S:
             if address != self._challenge[0]:
                 self._challenge = address, secrets.token_bytes(srtp.NONCE_BYTES)
-            self._challenged_at, challenge = now, self._srtp.protect_nonce(self._challenge[1])
-            self._port.send(challenge, address)
-            self._datagrams.bytes_sent += len(challenge) + self._ip_overhead
+            self._challenged_at = now
+            self._send(self._srtp.protect_nonce(self._challenge[1]), address)
         self._datagrams.receive(plain)

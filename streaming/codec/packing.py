@@ -38,7 +38,7 @@ class Layout:
         self._offsets: list[list[int]] = [[0, *np.tile(bits, 2).cumsum().tolist()] for bits in self._frame_bits]
 
     def rate_index(self, bitrate: int) -> int:
-        return self.bitrates.index(choose_bitrate(self.bitrates, bitrate))
+        return self.bitrates.index(bitrate if bitrate in self.bitrates else choose_bitrate(self.bitrates, bitrate))
 
     def join(self, symbols: Indices, phase: Indices, rate: Indices) -> Frames:
         """One frame from each row of `symbols`."""

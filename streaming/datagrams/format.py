@@ -1,6 +1,5 @@
 """A datagram's chunks, to bytes and back. docs/reference/datagrams.md is the specification."""
 
-import functools
 import struct
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -93,7 +92,7 @@ def pack_runs(runs: Iterable[Run], layout: Layout, opening: bytes = b"") -> list
     """The chunks of as few datagrams as will hold the runs. The first starts with `opening`."""
     bodies, body, before = [], opening, b""
     for run in runs:
-        header, payload = _pack_run(run[1:], layout)
+        header, payload = _pack_run(run, layout)
         if len(body) + len(payload) > MAX_BYTES - HEADER.size - _RUN.size - _MAX_VARINT_BYTES:
             bodies.append(body)
             body = before = b""
@@ -103,10 +102,14 @@ def pack_runs(runs: Iterable[Run], layout: Layout, opening: bytes = b"") -> list
     return [*bodies, body]
 
 
-@functools.lru_cache(maxsize=16)
-def _pack_run(run: tuple[int, int, tuple[int, ...], int, bool, bool], layout: Layout) -> tuple[bytes, bytes]:
-    """A room's listeners get the same run one after another, so it is packed once."""
-    first, bitrate, frames, repeats, lead, last = run
+def pack_alone(run: Run, layout: Layout) -> bytes:
+    """One run always fits a datagram."""
+    header, payload = _pack_run(run, layout)
+    return _varint(_SPEECH + 2 * run.stream) + header + payload
+
+
+def _pack_run(run: Run, layout: Layout) -> tuple[bytes, bytes]:
+    _, first, bitrate, frames, repeats, lead, last = run
     rate = layout.rate_index(bitrate)
     word = _LEAD * lead | _LAST * last | rate * FRAME_NUMBERS | first % FRAME_NUMBERS
     return _RUN.pack(word, repeats, len(frames) - repeats), layout.pack_few(frames, first, rate)
@@ -119,7 +122,7 @@ def parse(data: bytes, layout: Layout) -> Contents:
     runs, feedback, paired, at, header = [], None, False, HEADER.size, None
     try:
         while at < len(data):
-            tag, at = _read_varint(data, at)
+            tag, at = (data[at], at + 1) if data[at] < 0x80 else _read_varint(data, at)
             if tag < _SPEECH:  # A chunk of an unknown kind is passed over.
                 body, at = data[at + 1 : at + 1 + data[at]], at + 1 + data[at]
                 feedback, paired = _parse_feedback(body) if tag == _REPORT else feedback, paired or tag == _PAIR

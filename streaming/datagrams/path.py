@@ -15,6 +15,7 @@ from contextcodec.streaming.datagrams.format import (
     Feedback,
     Run,
     ahead,
+    pack_alone,
     pack_feedback,
     pack_pair,
     pack_runs,
@@ -115,7 +116,8 @@ class Path:
         newest = spoken[-1][1]
         self._spoke_at, ended = now, newest.last and all(speech.last for _, speech in spoken)
         self._speech_until = now + (0 if ended else 1.5 * (len(newest.frames) * self._frame_s))
-        if len(spoken) == 1 and not self._depth and now < self._report_at():
+        quiet = self._asking_since is None and now < self._reported_at + self.report_s and now < self._urgent_at
+        if quiet and not self._depth and len(spoken) == 1:
             # Nearly all that a room sends, and the same for each of its listeners.
             self._repeater.skip(spoken)
             self._put(_alone(spoken[0][0], newest, self._layout), now)
@@ -235,7 +237,7 @@ class Path:
 
 @functools.lru_cache(maxsize=SEATS)
 def _alone(stream: int, speech: Speech, layout: Layout) -> bytes:
-    return pack_runs([as_run(stream, speech)], layout)[0]
+    return pack_alone(as_run(stream, speech), layout)
 
 
 def _joined(sent: Iterable[Sequence[Spoken]]) -> list[Spoken]:

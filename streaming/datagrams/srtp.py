@@ -12,6 +12,7 @@ KEY_BYTES = 30
 NONCE_BYTES = 8
 _RTP, _APP = struct.Struct(">BBHII"), struct.Struct(">BBHI4s")
 _VERSION, _PAYLOAD_TYPE, _RTCP_APP, _APP_NAME = 0x80, 96, 204, b"path"
+_HEADER_BYTES = HEADER.size
 _TAG_BYTES, _MAX_PACKET_BYTES, _REPLAY_WINDOW = 10, 1300, 1024
 
 
@@ -43,7 +44,7 @@ class Srtp:
     """The calling end sends with `ssrc`, and the listening end with the next number."""
 
     def __init__(self, ssrc: int, keys: bytes, *, listening: bool) -> None:
-        self._ssrc, self._far_ssrc, self._timestamp = ssrc + listening, ssrc + (not listening), 0
+        self._ssrc, self._far_ssrc, self._timestamp = ssrc + listening, (ssrc + (not listening)).to_bytes(4), 0
         sessions = [_session(ssrc + end, keys[end * KEY_BYTES :][:KEY_BYTES]) for end in range(2)]
         self._out, self._in = sessions[listening], sessions[not listening]
 
@@ -51,7 +52,7 @@ class Srtp:
         sequence, clock = HEADER.unpack_from(datagram)
         self._timestamp = (self._timestamp + (clock - self._timestamp) % WRAP) % WRAP**2
         header = _RTP.pack(_VERSION, _PAYLOAD_TYPE, sequence, self._timestamp, self._ssrc)
-        return self._out.protect(header + datagram[HEADER.size :])
+        return self._out.protect(header + datagram[_HEADER_BYTES:])
 
     def protect_nonce(self, nonce: bytes) -> bytes:
         """A challenge to a new address, or its answer, as an RTCP APP packet."""
@@ -60,15 +61,16 @@ class Srtp:
 
     def unprotect(self, packet: bytes) -> bytes:
         """The datagram, or if the packet `is_rtcp`, the nonce. Raises `DatagramError`."""
-        if ssrc_of(packet) != self._far_ssrc:
+        rtcp = is_rtcp(packet)
+        if not packet.startswith(self._far_ssrc, 4 if rtcp else 8):
             raise DatagramError(STRAY)
         if not _RTP.size + _TAG_BYTES < len(packet) <= _MAX_PACKET_BYTES or packet[0] != _VERSION:
             raise DatagramError(MALFORMED)
         try:
-            plain = self._in.unprotect_rtcp(packet) if is_rtcp(packet) else self._in.unprotect(packet)
+            plain = self._in.unprotect_rtcp(packet) if rtcp else self._in.unprotect(packet)
         except pylibsrtp.Error as error:
             raise DatagramError(REPLAYED if "replay" in str(error) else FORGED) from None
-        if not is_rtcp(packet):
+        if not rtcp:
             return plain[2:4] + plain[6:8] + plain[_RTP.size :]
         if len(plain) != _APP.size + NONCE_BYTES:
             raise DatagramError(MALFORMED)
