@@ -13,6 +13,8 @@ from contextcodec.streaming.datagrams import srtp
 from contextcodec.streaming.datagrams.format import STRAY, TOO_FAST, DatagramError
 
 _CHALLENGE_S = 0.25
+_BUSY_PACKETS_A_SECOND, _BUSY_S, _BATCH_S, _MAX_BATCH = 2000, 0.1, 0.005, 128
+"""A port that has been this busy for this long takes its packets in batches, which cost less each."""
 PACKETS_A_SECOND, _BURST_PACKETS = 200, 400
 """A caller's own packets are taken no faster."""
 
@@ -24,6 +26,8 @@ class SrtpPort(asyncio.DatagramProtocol):
         self.peers: dict[int, SrtpPeer] = {}
         self.udp, self._on_drop = udp, on_drop
         self._transport: asyncio.DatagramTransport | None = None
+        self._batch: list[tuple[SrtpPeer, bytes, Any]] = []
+        self._busy_until = 0.0
 
     async def start(self) -> None:
         self._transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=self.udp)
@@ -44,10 +48,22 @@ class SrtpPort(asyncio.DatagramProtocol):
         if not (peer := self.peers.get(srtp.ssrc_of(data))):
             self._on_drop(STRAY)
             return
-        try:
-            peer.receive(data, addr)
-        except DatagramError as error:
-            self._on_drop(str(error))
+        self._batch.append((peer, data, addr))
+        now = time.monotonic()
+        self._busy_until = min(max(self._busy_until, now) + 1 / _BUSY_PACKETS_A_SECOND, now + 2 * _BUSY_S)
+        if self._busy_until - now < _BUSY_S or len(self._batch) == _MAX_BATCH:
+            self._take_batch()
+        elif len(self._batch) == 1:
+            asyncio.get_running_loop().call_later(_BATCH_S, self._take_batch)
+
+    def _take_batch(self) -> None:
+        batch, self._batch = self._batch, []
+        for peer, data, address in batch:
+            try:
+                if peer.ssrc in self.peers:
+                    peer.receive(data, address)
+            except DatagramError as error:
+                self._on_drop(str(error))
 
 
 class SrtpPeer:
