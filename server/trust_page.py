@@ -4,6 +4,7 @@ import html
 import time
 
 from cryptography.hazmat.primitives.serialization import Encoding
+from starlette.datastructures import URL
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -40,13 +41,20 @@ def plain_app(app: ASGIApp, tls: Tls) -> ASGIApp:
 
 
 def _response(request: HTTPConnection, tls: Tls) -> Response:
-    secure, path = str(request.url.replace(scheme="https")), request.scope["path"]
+    secure, path = _secure_url(request), request.scope["path"]
     if not isinstance(tls, OwnCertificates) or path not in ("/", ROOT_PATH):
         return RedirectResponse(secure, headers=_HEADERS)
     authority = tls.authority(request.scope["server"][0], time.time())
     if path == ROOT_PATH:  # Safari offers to install this type.
         return Response(authority.root.public_bytes(Encoding.PEM), 200, _HEADERS, "application/x-x509-ca-cert")
     return HTMLResponse(_page(authority, secure), headers=_HEADERS)
+
+
+def _secure_url(request: HTTPConnection) -> str:
+    try:
+        return str(request.url.replace(scheme="https"))
+    except ValueError:  # An older Starlette believes any Host header.
+        return str(URL(scope={**request.scope, "headers": []}).replace(scheme="https"))
 
 
 def _page(authority: Authority, secure: str) -> str:
