@@ -53,8 +53,6 @@ def _servers_secret() -> str:
     return own_secret()
 
 
-_YOUNG_OBJECTS = 20_000
-"""Each leg keeps its last seconds of packets. With the usual 700, their coming and going sets off full collections."""
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -164,7 +162,6 @@ def serve(
     with publish_token(server.port, own_token):
         announce(server.url, server.port, server.tls, settings, own_token)
         gc.freeze()  # Or each full collection would search all that was imported, and hold up every call.
-        gc.set_threshold(_YOUNG_OBJECTS)
         server.run()
 
 

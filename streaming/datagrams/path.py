@@ -64,7 +64,8 @@ class Path:
         self._frame_s = layout.manifest.frame_ms / 1000
         self._repeater, self._sieve, self._capacity = Repeater(), Sieve(), Capacity()
         self._round_trips: deque[int] = deque(maxlen=_ROUND_TRIPS)
-        self._log: deque[tuple[float, int, Sequence[Spoken]]] = deque(maxlen=_MAX_LOGGED)
+        # A plain packet is kept as its bytes. As objects, a full server's would hold up each collection of garbage.
+        self._log: deque[tuple[float, int, Sequence[Spoken] | bytes]] = deque(maxlen=_MAX_LOGGED)
         self._told = Feedback()
         self._sequence = self._confirmed = self._depth = self._pairs = 0  # The first two count datagrams.
         self._clock = 0.0  # The far end's clock less ours, in ms, as of its newest datagram.
@@ -102,11 +103,12 @@ class Path:
         self._repeater.clear()
         if now - self._confirmed_at > _FADE_S:
             return []
-        return _joined(sent for at, count, sent in self._log if count > self._confirmed and now - at < _RESEND_S)
+        unconfirmed = (sent for at, count, sent in self._log if count > self._confirmed and now - at < _RESEND_S)
+        return _joined(map(self._as_spoken, unconfirmed))
 
     def parting(self, now: float, streams: Container[int] | None = None) -> list[Spoken]:
         """The latest speech, to send on the WebSocket before a message that ends its stream and might overtake it."""
-        latest = (spoken for at, _, spoken in self._log if now - at < _PARTING_S)
+        latest = (self._as_spoken(sent) for at, _, sent in self._log if now - at < _PARTING_S)
         return _joined([entry for entry in spoken if streams is None or entry[0] in streams] for spoken in latest)
 
     def send(self, spoken: Sequence[Spoken], now: float) -> None:
@@ -120,12 +122,13 @@ class Path:
         if quiet and not self._depth and len(spoken) == 1:
             # Nearly all that a room sends, and the same for each of its listeners.
             self._repeater.skip(spoken)
-            self._put(_alone(spoken[0][0], newest, self._layout), now)
+            self._put(body := _alone(spoken[0][0], newest, self._layout), now)
             self._repeat_at = math.inf
+            self._log.append((now, self._sequence, body))
         else:
             self._emit(self._repeater.runs(spoken, self._depth), now)
             self._await_repeat(now, 1 if ended else 1.5)
-        self._log.append((now, self._sequence, spoken))
+            self._log.append((now, self._sequence, spoken))
 
     def receive(self, data: bytes, now: float) -> list[Spoken]:
         """The speech that is new. Raises `DatagramError`, and changes nothing, if the datagram is malformed."""
@@ -160,6 +163,12 @@ class Path:
             self._emit([], now)
         overdue_at = self._overdue_at() if self._asking_since is None else math.inf
         self.due = min(self._repeat_at, self._lone_report_at(), overdue_at)
+
+    def _as_spoken(self, logged: Sequence[Spoken] | bytes) -> Sequence[Spoken]:
+        if not isinstance(logged, bytes):
+            return logged
+        [run] = parse(bytes(HEADER.size) + logged, self._layout).runs
+        return [(run.stream, Speech(run.first, run.bitrate, run.frames, run.lead, run.last, bool(run.repeats)))]
 
     def _take(self, feedback: Feedback, now: float) -> None:
         self.far = feedback
