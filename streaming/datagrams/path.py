@@ -25,6 +25,7 @@ from contextcodec.streaming.datagrams.meter import Capacity, Loss
 from contextcodec.streaming.datagrams.plan import Link, Plan, choose
 from contextcodec.streaming.datagrams.redundancy import Repeater, Sieve, Spoken, as_run
 from contextcodec.streaming.limits import SEATS
+from contextcodec.streaming.protocol import FRAME_NUMBERS
 
 REPORT_S = 2.0
 _GRACE_S, _STALE_S = 1.0, 2.0
@@ -257,5 +258,5 @@ def _joined(sent: Iterable[Sequence[Spoken]]) -> list[Spoken]:
         if packets and (both := join(packets[-1], speech)):
             packets[-1] = both
         else:
-            packets.append(speech)
+            packets.append(speech._replace(first=speech.first % FRAME_NUMBERS))
     return [(stream, speech) for stream, packets in streams.items() for speech in packets]

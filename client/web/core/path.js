@@ -1,7 +1,7 @@
 // A caller's end of its datagrams, as in streaming/datagrams/path.py. Times are in seconds.
 
 import { keepRecent } from "./recent.js";
-import { join, modulo } from "./talkspurts.js";
+import { FRAME_NUMBERS, join, modulo } from "./talkspurts.js";
 import { ahead, NO_FEEDBACK, packDatagram, packFeedback, packRuns, PAIR_CHUNK, parse, WRAP } from "./datagram.js";
 import { Capacity, Loss } from "./meter.js";
 import { choose, FRAME_S } from "./plan.js";
@@ -22,7 +22,7 @@ function joined(log) {
   for (const { speech } of log) {
     const both = packets.length && join(packets.at(-1), speech);
     if (both) packets.pop();
-    packets.push(both || speech);
+    packets.push(both || { ...speech, first: speech.first % FRAME_NUMBERS });
   }
   return packets;
 }
