@@ -11,6 +11,7 @@ from contextcodec.bench import search
 from contextcodec.bench.clients import Loopback, Rooms
 from contextcodec.bench.crowd import Crowd
 from contextcodec.server.sessions.scheduler import Scheduler
+from contextcodec.streaming.protocol import Via
 from tests.support import run_command, serving
 
 
@@ -25,12 +26,16 @@ def test_bench_server_runs_a_server_of_its_own():
 
 @pytest.mark.parametrize(
     ("workload", "answers"),
-    [(lambda url: Loopback(url, sample_rate=44100), 3 * 10), (lambda url: Rooms(url, 3), 3 * 2 * 5)],
-    ids=["sessions", "a room"],
+    [
+        (lambda url: Loopback(url, sample_rate=44100), 3 * 10),
+        *((lambda url, via=via: Rooms(url, 3, carrier=via), 3 * 2 * 5) for via in Via),
+    ],
+    ids=["sessions", *(f"a room on {via}" for via in Via)],
 )
 async def test_every_message_is_matched_with_its_answers(server, workload, answers):
     async with Crowd(workload(server)) as crowd:
         await crowd.resize(3)
+        await asyncio.sleep(0.2)  # For the last caller's datagrams to be confirmed.
         trial = await crowd.measure(0.4)
     assert (trial.answers, trial.missing) == (answers, 0)
 
