@@ -124,7 +124,7 @@ class SpeechRoute:
             path.report_s = report_s
             self._datagrams.tick()
         record.carrier = Via.SRTP if path.carrying else Via.WEBSOCKET
-        record.link_loss = max(path.loss.share, path.far.loss / 1000) if path.carrying else None
+        record.link_loss = path.worst_loss
         self._bill()
 
     def _use(self, datagrams: Datagrams) -> None:

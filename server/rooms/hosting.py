@@ -68,7 +68,8 @@ class Hosting:
         participant, rules, before = stay.participant, stay.room.rules, stay.held
         room = stay.name.partition(" ")[0]
         held = stay.held = self._passes.renew(before, room, participant.key, rules.generation)
-        stay.room.silence(participant, not held.host and mark(participant.key) in rules.silenced)
+        if always:  # On joining, and with new rules. A ping changes neither.
+            stay.room.silence(participant, not held.host and mark(participant.key) in rules.silenced)
         if stay.modern and (always or held != before):
             state = held.host, rules.locked, bool(participant.caller.silenced), participant.caller.name
             sealed = self._ledger.seal(room, rules) if rules.serial else None

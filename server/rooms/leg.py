@@ -77,10 +77,11 @@ class Leg:
         if path.carrying:
             plan = path.plan()
             self._room.suit(self._participant, plan.profile, plan.bitrate)
-            record.carrier, record.link_loss = self.carrier, max(path.loss.share, path.far.loss / 1000)
+            record.carrier = self.carrier
         else:
             self._room.suit(self._participant, self._fallback, None)
-            record.carrier, record.link_loss = Via.WEBSOCKET, None
+            record.carrier = Via.WEBSOCKET
+        record.link_loss = path.worst_loss
         record.framing_ms = framing_ms(self._participant.profile.frames, self._layout.manifest)
         self.settle()
 

@@ -22,7 +22,6 @@ PACKETS_A_SECOND, _BURST_PACKETS = 200, 400
 class SrtpPort(asyncio.DatagramProtocol):
     def __init__(self, udp: socket.socket, on_drop: Callable[[str], None]) -> None:
         """`udp` is bound. `on_drop` counts each packet that is dropped, by its reason."""
-        self.number: int = udp.getsockname()[1]
         self.peers: dict[int, SrtpPeer] = {}
         self.udp, self._on_drop = udp, on_drop
         self._transport: asyncio.DatagramTransport | None = None

@@ -27,6 +27,7 @@ from contextcodec.server.transport.quic import (
     Http3,
     SpeechQuic,
 )
+from contextcodec.streaming.datagrams.srtp import IPV4_BYTES, ip_overhead
 
 DROP_REASONS = ("stray", "cut", "forged", "refused", "unsent")
 """For no connection; too short to read; failed its tag or came twice; a handshake or a session that was not allowed;
@@ -34,7 +35,6 @@ and a datagram of ours that could not leave at once."""
 _SHORTEST_PACKET = 1 + ID_BYTES + 20
 _STRANGER_BYTES = 48_000
 """What a connection may move before it names a path. Browsers repeat their handshake often on a slow link."""
-_IPV4_BYTES, _IPV6_BYTES = 28, 48
 _REOPEN_S = 5
 _NUDGE_S = 1.5
 
@@ -45,10 +45,6 @@ class _Transport(asyncio.DatagramTransport, asyncio.WriteTransport):
     """What asyncio and uvloop both give."""
 
 
-def _ip_bytes(address: NetworkAddress) -> int:
-    return _IPV4_BYTES if "." in address[0] else _IPV6_BYTES
-
-
 class WebTransportPeer:
     """One caller's end. A session on `path` replaces any earlier one."""
 
@@ -56,7 +52,7 @@ class WebTransportPeer:
         self, port: "WebTransportPort", receive: Callable[[bytes], None], count: Callable[[int, int], None]
     ) -> None:
         self.path = f"/{secrets.token_urlsafe(16)}"
-        self.overhead = _IPV4_BYTES + 21
+        self.overhead = IPV4_BYTES + 21
         """Bytes over IP that a packet to the caller has besides its data."""
         self._port, self._receive, self._count = port, receive, count
         self._session: _Connection | None = None
@@ -130,7 +126,7 @@ class WebTransportPort(asyncio.DatagramProtocol):
             self._on_drop("unsent")
             return 0
         transport.sendto(packet, address)
-        return len(packet) + _ip_bytes(address)
+        return len(packet) + ip_overhead(address[0])
 
 
 def _opens_handshake(data: bytes) -> bool:
@@ -173,13 +169,13 @@ class _Connection:
         quic.receive_datagram(data, address, now)
         if quic.authentic == before and not quic.is_closing():
             if known and is_long_header(data[0]):  # A repeat of the handshake, whose keys are gone.
-                self._count(len(data) + _ip_bytes(address), 0)
+                self._count(len(data) + ip_overhead(address[0]), 0)
             else:
                 self._port._on_drop("forged")
             if not before:
                 self._end()
             return
-        self._count(len(data) + _ip_bytes(address), 0)
+        self._count(len(data) + ip_overhead(address[0]), 0)
         if self._handle_events() or not known or not quic.settled or quic.is_closing():
             self._transmit()
         else:
@@ -267,7 +263,11 @@ class _Connection:
         self._deadline.cancel()
         self._peer, self._prefix = peer, encode_uint_var(stream_id // 4)
         peer._session, peer._opened_at = self, self._loop.time()
-        peer.overhead = _ip_bytes(self._quic.get_peer_address()) + self._quic.framing_bytes + len(self._prefix)
+        peer.overhead = (
+            ip_overhead(cast(NetworkAddress, self._quic.get_peer_address())[0])
+            + self._quic.framing_bytes
+            + len(self._prefix)
+        )
         self._quic.delay_acks()
         peer._count(self._stranger_in, self._stranger_out)
 

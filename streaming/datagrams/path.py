@@ -74,6 +74,11 @@ class Path:
         self._asking_since: float | None = None
         self._urgent_at = self._repeat_at = math.inf
 
+    @property
+    def worst_loss(self) -> float | None:
+        """The share of datagrams lost before repair, in the worse direction. The WebSocket hides it."""
+        return max(self.loss.share, self.far.loss / 1000) if self.carrying else None
+
     def link(self, capacity: int | None = None) -> Link:
         """The direction in which this end sends, as it is or with another capacity."""
         capacity = self.far.capacity if capacity is None else capacity

@@ -10,6 +10,7 @@ from contextcodec.streaming.datagrams.format import FORGED, HEADER, MALFORMED, R
 KEY_BYTES = 30
 """A master key and its salt."""
 NONCE_BYTES = 8
+IPV4_BYTES, _IPV6_BYTES = 28, 48
 _RTP, _APP = struct.Struct(">BBHII"), struct.Struct(">BBHI4s")
 _VERSION, _PAYLOAD_TYPE, _RTCP_APP, _APP_NAME = 0x80, 96, 204, b"path"
 _HEADER_BYTES = HEADER.size
@@ -18,7 +19,7 @@ _TAG_BYTES, _MAX_PACKET_BYTES, _REPLAY_WINDOW = 10, 1300, 1024
 
 def ip_overhead(host: str) -> int:
     """The bytes of the IP and UDP headers to this address."""
-    return 48 if ":" in host and "." not in host else 28
+    return _IPV6_BYTES if ":" in host and "." not in host else IPV4_BYTES
 
 
 def overhead(host: str) -> int:
