@@ -28,8 +28,8 @@ class DatagramError(CodecError):
 
 
 STRAY, FORGED, REPLAYED, MALFORMED, TOO_FAST = "stray", "forged", "replayed", "malformed", "too_fast"
-DROPS = STRAY, FORGED, REPLAYED, MALFORMED, TOO_FAST, "refused", "unsent"
-"""The last two are WebTransport's: a handshake that was not allowed, and a datagram that could not leave at once."""
+DROPS = STRAY, FORGED, REPLAYED, MALFORMED, TOO_FAST, "cut", "refused", "unsent"
+"""The last three are WebTransport's: too short to read, a handshake that was not allowed, and not sent at once."""
 
 
 class Run(NamedTuple):

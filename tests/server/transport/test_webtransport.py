@@ -21,6 +21,7 @@ from contextcodec.server.transport import handshake_budget, webtransport
 from contextcodec.server.transport.certificates import TERM_S, Certificates
 from contextcodec.server.transport.handshake_budget import ADMIT_S, HandshakeBudget
 from contextcodec.server.transport.webtransport import WebTransportPort
+from contextcodec.streaming.datagrams.format import DROPS
 
 
 def bound():
@@ -301,3 +302,7 @@ def test_hashes_given_out_hold_for_a_term_across_renewals():
         assert all(certificate.fingerprint(SHA256()) in hashes for when, hashes in offers if now - when <= TERM_S)
         seen.add(certificate)
     assert len(seen) == 5
+
+
+def test_each_reason_for_a_drop_is_a_series_from_the_start():
+    assert set(webtransport.DROP_REASONS) <= set(DROPS)
